@@ -1,0 +1,1 @@
+"""Data sources and partitions, as plain arrays. Nothing here knows about training."""

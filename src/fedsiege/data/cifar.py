@@ -1,0 +1,81 @@
+"""The official CIFAR-10 (Krizhevsky, Nair and Hinton): its download and its batch files."""
+
+import hashlib
+import pickletools
+import socket
+from collections.abc import Mapping
+from http.client import HTTPException
+from pathlib import Path
+
+import numpy as np
+
+from fedsiege.data.arrays import Samples, Source
+from fedsiege.errors import UserError
+
+TRAIN_BATCHES = [f"data_batch_{number}" for number in range(1, 6)]
+BATCHES = [*TRAIN_BATCHES, "test_batch"]
+CLASSES = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
+IMAGE_BYTES = 3 * 32 * 32
+
+
+def download(folder: Path) -> Path:
+    """Fetch the archive. One that fails its checksum, as after an interruption, is replaced."""
+    from torchvision.datasets import CIFAR10
+    from torchvision.datasets.utils import download_url
+
+    socket.setdefaulttimeout(60)
+    try:
+        download_url(CIFAR10.url, folder, CIFAR10.filename, CIFAR10.tgz_md5)
+    except (OSError, HTTPException, RuntimeError) as error:
+        raise UserError(
+            f"Could not download CIFAR-10 from {CIFAR10.url} ({error}).\n"
+            "Run the same command to try again, or supply a copy: that archive, its unpacked "
+            "folder, or a folder or tar of train/<class>/ and test/<class>/ images. Name it in a "
+            "study as dataset: {name: cifar10, path: PATH}, or in params.yaml as "
+            "paths: {cifar10: PATH}."
+        ) from None
+    return folder / str(CIFAR10.filename)
+
+
+def from_batches(path: Path, batches: Mapping[str, bytes]) -> Source:
+    from torchvision.datasets import CIFAR10
+
+    parsed = {}
+    for name in BATCHES:
+        if name not in batches:
+            raise UserError(f"{path}: CIFAR-10's {name} is missing. Copy the whole data set.")
+        try:
+            parsed[name] = parse_batch(batches[name])
+        except ValueError as error:
+            raise UserError(f"{path}: {name} is damaged ({error}). Copy it again.") from None
+    official = all(
+        hashlib.md5(batches[name], usedforsecurity=False).hexdigest() == checksum
+        for name, checksum in [*CIFAR10.train_list, *CIFAR10.test_list]
+    )
+    train = Samples(
+        np.concatenate([parsed[name].inputs for name in TRAIN_BATCHES]),
+        np.concatenate([parsed[name].labels for name in TRAIN_BATCHES]),
+    )
+    origin = "official" if official else "batch files that fail the official checksums"
+    return Source(train, parsed["test_batch"], CLASSES, origin)
+
+
+def parse_batch(content: bytes) -> Samples:
+    """Read a batch without unpickling it, since unpickling can run code.
+
+    The pickle is only split into its tokens. The pixels are its longest string, and the labels
+    are the integers between the string "labels" and the next string.
+    """
+    pixels, labels, last = b"", [], b""
+    for _, value, _ in (t for t in pickletools.genops(content) if t[0].stack_after):
+        if isinstance(value, str | bytes):
+            last = value.encode("latin-1") if isinstance(value, str) else value
+            pixels = max(pixels, last, key=len)
+        elif isinstance(value, int) and last == b"labels":
+            labels.append(value)
+    if not labels or len(pixels) != len(labels) * IMAGE_BYTES:
+        raise ValueError(f"{len(labels)} labels for {len(pixels)} bytes of pixels")
+    if not all(0 <= label < len(CLASSES) for label in labels):
+        raise ValueError("a label is not from 0 to 9")
+    images = np.frombuffer(pixels, np.uint8).reshape(-1, 3, 32, 32)
+    return Samples(images, np.array(labels, dtype=np.int64))

@@ -1,0 +1,1 @@
+"""Typed settings, and the files that hold them. Nothing here imports torch."""

@@ -1,0 +1,29 @@
+"""Settings of the split networks. The network `x` is built in `vertical/networks/x.py`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fedsiege.study.fields import ByName, Count, Named
+
+Width = Annotated[Count, Field(le=4096)]
+
+
+class Mlp(Named):
+    """CC-VFed's Tables 15 and 17."""
+
+    name: Literal["mlp"] = "mlp"
+    hidden: Width | None = None
+    """By default the paper's: 20 for up to two parties, 14 for more."""
+    embedding: Width = 2
+
+
+class ResNet(Named):
+    """A ResNet of 6 x `blocks` + 2 layers per party, under the servers of Tables 16 and 18."""
+
+    name: Literal["resnet"] = "resnet"
+    blocks: Annotated[Count, Field(le=18)] = 3
+    embedding: Width = 10
+
+
+NetworkSettings = Annotated[Mlp | ResNet, Field(discriminator="name"), ByName]

@@ -1,0 +1,86 @@
+"""The networks for images: a CIFAR ResNet (He et al., 2016) per party, and Tables 16 and 18.
+
+A stack of ResNets is one wide ResNet whose convolutions have a group for each run.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fedsiege.streams import Stream
+from fedsiege.study.networks import ResNet
+from fedsiege.vertical.networks.layers import BatchNorm, Linear, kaiming_normal, server_layers
+
+CPU_LANES = 1
+"""One ResNet already keeps a core busy, so on a CPU each run trains alone."""
+LOG_SOFTMAX = True
+
+STAGE_CHANNELS = (16, 32, 64)
+
+
+class ConvNorm(nn.Module):
+    """A 3 x 3 convolution and batch norm, on [row, run x channel, height, column]."""
+
+    def __init__(self, stream: Stream, inputs: int, outputs: int, stride: int = 1) -> None:
+        super().__init__()
+        self.weight = kaiming_normal(stream, outputs, inputs, 3, 3)
+        self.norm = BatchNorm(stream.runs, outputs)
+        self.stride = stride
+
+    def forward(self, x: Tensor) -> Tensor:
+        kernels, runs = self.weight.flatten(0, 1), len(self.weight)
+        y: Tensor = self.norm(functional.conv2d(x, kernels, None, self.stride, 1, groups=runs))
+        return y
+
+
+class Block(nn.Module):
+    """A basic block. Where it widens, the shortcut subsamples and pads with zero channels."""
+
+    def __init__(self, stream: Stream, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.first = ConvNorm(stream, inputs, outputs, stride=outputs // inputs)
+        self.second = ConvNorm(stream, outputs, outputs)
+        self.runs = stream.runs
+        self.padding = (outputs - inputs) // 2
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.second(self.first(x).relu_())
+        if self.padding:
+            # Pooling one pixel subsamples as slicing would, but keeps gradients channels-last.
+            x = functional.avg_pool2d(x, kernel_size=1, stride=2)
+            per_run = x.permute(0, 2, 3, 1).unflatten(3, (self.runs, -1))
+            x = functional.pad(per_run, (self.padding, self.padding)).flatten(3).permute(0, 3, 1, 2)
+        return y.add_(x).relu_()
+
+
+class StackedResNet(nn.Module):
+    def __init__(self, settings: ResNet, channels: int, stream: Stream) -> None:
+        super().__init__()
+        widths = [width for width in STAGE_CHANNELS for _ in range(settings.blocks)]
+        self.stem = ConvNorm(stream, channels, widths[0])
+        self.blocks = nn.Sequential(
+            *(Block(stream, a, b) for a, b in zip([widths[0], *widths], widths, strict=False))
+        )
+        self.head = Linear(stream, widths[-1], settings.embedding)
+
+    def forward(self, images: Tensor) -> Tensor:
+        runs = len(images)
+        x = images.transpose(0, 1).flatten(1, 2).contiguous(memory_format=torch.channels_last)
+        x = self.blocks(self.stem(x).relu_())
+        pooled = functional.avg_pool2d(x, x.shape[2:]).flatten(1)  # [row, run x channel]
+        embeddings: Tensor = self.head(pooled.T.unflatten(0, (runs, -1)))
+        return embeddings.mT
+
+
+def party(settings: ResNet, row_shape: tuple[int, ...], stream: Stream) -> nn.Module:
+    return StackedResNet(settings, row_shape[0], stream)
+
+
+def server(inputs: int, classes: int, activation: str, stream: Stream) -> nn.Module:
+    return server_layers(stream, [inputs, inputs, 10, 10, classes], activation)
+
+
+def bytes_per_row(settings: ResNet, row_shape: tuple[int, ...]) -> int:
+    """A generous estimate of one party's activations and their gradients."""
+    layers = 6 * settings.blocks + 1
+    return 4 * 3 * layers * STAGE_CHANNELS[0] * row_shape[1] * row_shape[2]
