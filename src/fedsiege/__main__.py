@@ -1,0 +1,3 @@
+from fedsiege.cli import main
+
+main()

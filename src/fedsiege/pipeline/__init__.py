@@ -1,0 +1,1 @@
+"""Wiring: drives a plan through Snakemake, or directly."""

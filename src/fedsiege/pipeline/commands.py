@@ -1,0 +1,82 @@
+"""The hidden commands that rules and `fedsiege run` call, one for each kind of step."""
+
+import os
+import sys
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from fedsiege.plan.graph import Outline
+    from fedsiege.store.store import Store
+
+app = typer.Typer()
+
+
+@app.callback()
+def open_store(context: typer.Context, store: Annotated[Path, typer.Option()]) -> None:
+    from fedsiege.store.store import Store
+
+    context.obj = Store(store)
+
+
+@app.command()
+def work(context: typer.Context, job: str) -> None:
+    from fedsiege.worker.jobs import run_job
+
+    run_job(context.obj.job(job), context.obj)
+
+
+@app.command()
+def view(context: typer.Context, plan: str, stage: str, folder: Path) -> None:
+    from fedsiege.store.views import refresh
+
+    refresh(folder, context.obj, context.obj.outline(plan).keys[stage])
+
+
+@app.command()
+def tables(context: typer.Context, plan: str, folder: Path) -> None:
+    write_results(context.obj.outline(plan), context.obj, folder)
+
+
+@app.command()
+def track(context: typer.Context, plan: str, receipt: Path) -> None:
+    from fedsiege.pipeline.workflow import tracking_stamp
+
+    log_runs(context.obj.outline(plan), context.obj)
+    receipt.write_text(tracking_stamp())
+
+
+@app.command()
+def follow(context: typer.Context, plan: str) -> None:
+    from fedsiege.report.tracking import Tracker
+
+    stop = threading.Event()
+
+    def wait_for_end_of_input() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        stop.set()
+
+    threading.Thread(target=wait_for_end_of_input, daemon=True).start()
+    Tracker(context.obj.outline(plan), context.obj).follow(stop)
+
+
+def write_results(outline: "Outline", store: "Store", folder: Path) -> None:
+    from rich.console import Console
+    from rich.markdown import Markdown
+
+    from fedsiege.report.results import build
+
+    console = Console(width=None if sys.stdout.isatty() else 110)
+    console.print(Markdown(build(outline, store, folder)))
+    print(f"\nThe results are in {folder}{os.sep}", flush=True)
+
+
+def log_runs(outline: "Outline", store: "Store") -> None:
+    from fedsiege.report.tracking import Tracker, database
+
+    Tracker(outline, store).sync()
+    how = "Run `mlflow ui` in this folder to see them." if database() else ""
+    print(f"MLflow has every run. {how}".strip(), flush=True)

@@ -1,0 +1,125 @@
+"""What the Snakefile needs: the plan's jobs, and a receipt for each step that is already done.
+
+A rule's only output is its receipt, an empty file. Each time the Snakefile is read, the receipts
+are made to agree with what really exists, so Snakemake never judges by names or times.
+"""
+
+import shlex
+import sys
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fedsiege.errors import UserError
+from fedsiege.pipeline import steps
+from fedsiege.plan.graph import STAGES, Stage
+from fedsiege.plan.keys import digest
+from fedsiege.plan.planner import make_plan
+from fedsiege.report import manifest, tracking
+from fedsiege.store import views
+from fedsiege.store.store import Store, keys_in, write_atomically
+from fedsiege.study.files import load
+from fedsiege.worker import gpus
+
+HOME = Path(".fedsiege")
+RECEIPTS = HOME / "receipts"
+ARTIFACTS = Path("artifacts")
+RESULTS = Path("results")
+
+
+def tracking_stamp() -> str:
+    """Changes whenever the MLflow store may have: another address, or another database file."""
+    file = tracking.database()
+    status = file.stat() if file and file.exists() else None
+    return digest([tracking.tracking_uri(), status and (status.st_size, status.st_mtime_ns)])
+
+
+class Workflow:
+    def __init__(self, params: Path, overrides: Mapping[str, Any]) -> None:
+        self.store = Store.named_or(HOME / "store")
+        try:
+            self._plan = make_plan(load(params, overrides), gpu=bool(gpus.visible()))
+            self._jobs = {job.id: job for job in self._plan.jobs}
+            self._job_of = {node.key: job for job in self._plan.jobs for node in job.nodes}
+            self._settle()
+        except UserError as error:
+            sys.exit(f"Error: {error}")
+        self._running = ExitStack()
+        print(self._plan.forecast(self.store.finished()), file=sys.stderr)
+
+    @property
+    def id(self) -> str:
+        return self._plan.outline.id
+
+    def receipt(self, step: str, name: str | None = None) -> str:
+        return str(RECEIPTS / step / (name or self.id))
+
+    def jobs(self, stage: Stage) -> list[str]:
+        """The receipts of a stage's jobs."""
+        return [self.receipt(stage, job.id) for job in self._plan.jobs if job.stage == stage]
+
+    def parents(self, job: str) -> list[str]:
+        keys = {key for node in self._jobs[job].nodes for key in node.parents.values()}
+        return sorted({self.receipt(self._job_of[k].stage, self._job_of[k].id) for k in keys})
+
+    def views(self, last: Stage = STAGES[-1]) -> list[str]:
+        """The receipts of the views, up to that of the stage `last`."""
+        return [self.receipt(f"view/{stage}") for stage in STAGES[: STAGES.index(last) + 1]]
+
+    def describe(self, job: str) -> str:
+        found = self._jobs[job]
+        return "\n    ".join([f"{found.stage} {job}: {len(found.nodes)} in all, of", *found.cells])
+
+    def command(self) -> str:
+        """The start of a rule's shell command."""
+        return shlex.join(steps.command(self.store))
+
+    def write_keys(self) -> None:
+        """One small file per stage, which changes exactly when that stage's outputs should."""
+        outline = self._plan.outline
+        versions = {str(stage): digest(sorted(keys)) for stage, keys in outline.keys.items()}
+        for name, version in (versions | {"tables": manifest.version(outline)}).items():
+            write_atomically(ARTIFACTS / "keys" / name, f"{version}\n".encode())
+
+    def start(self) -> None:
+        """Snakemake's own lock would survive `kill -9`. The system releases this one."""
+        lock = FileLock(HOME / "pipeline.lock")
+        try:
+            self._running.enter_context(lock.acquire(blocking=False))
+        except Timeout:
+            print("Waiting for another pipeline in this folder to finish.", file=sys.stderr)
+            self._running.enter_context(lock)
+        if self._plan.runs() - self.store.finished():
+            self._running.enter_context(steps.following(self._plan.outline, self.store))
+
+    def stop(self) -> None:
+        self._running.close()
+
+    def _settle(self) -> None:
+        outline = self._plan.outline
+        for stage in STAGES:
+            views.adopt(ARTIFACTS / stage, self.store)
+        finished = self.store.finished()
+        self.store.freeze(outline)
+        for job in self._plan.jobs:
+            self.store.freeze(job)
+            self._mark(self.receipt(job.stage, job.id), all(n.key in finished for n in job.nodes))
+        for stage, keys in outline.keys.items():
+            view = ARTIFACTS / stage
+            current = view.is_dir() and keys_in(view) == set(keys) <= finished
+            self._mark(self.receipt(f"view/{stage}"), current)
+        complete = self._plan.runs() <= finished
+        self._mark(self.receipt("tables"), complete and manifest.is_current(RESULTS, outline))
+        tracked = Path(self.receipt("track"))
+        if tracked.exists() and not (complete and tracked.read_text() == tracking_stamp()):
+            tracked.unlink(missing_ok=True)
+
+    @staticmethod
+    def _mark(receipt: str, done: bool) -> None:
+        if not done:
+            Path(receipt).unlink(missing_ok=True)
+        elif not Path(receipt).exists():
+            write_atomically(Path(receipt), b"")

@@ -1,0 +1,1 @@
+"""Expands studies into keyed nodes and jobs. Nothing here imports torch."""

@@ -1,0 +1,74 @@
+"""Lays the cells of vertical studies out as CC-VFed does: attacks down, attackers across."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from fedsiege.report.formats import TextTable
+from fedsiege.report.statistics import CellScores, collapsed, describe_mean
+from fedsiege.store.records import Record
+
+Condition = tuple[str, str]
+"""An attack and its attacker. The attacker is empty when nobody attacks."""
+Scores = Mapping[Condition, CellScores]
+
+LEGEND = (
+    "Test accuracy in percent: {mean}. Collapsed: the share of seeds that "
+    "beat always guessing the commonest class by at most 2 points."
+)
+
+
+def scores_of(records: Iterable[Record], published: float | None = None) -> CellScores:
+    results = {record.seed or 0: record.result for record in records}
+    return CellScores(
+        {seed: result["accuracy"] for seed, result in sorted(results.items())},
+        sum(collapsed(result["accuracy"], result["majority"]) for result in results.values()),
+        sum(result["diverged"] for result in results.values()),
+        published,
+    )
+
+
+def _ours(cell: CellScores) -> str:
+    if not cell.accuracy:
+        return "not run"
+    return cell.estimate.percent() + (f" ({cell.diverged} diverged)" if cell.diverged else "")
+
+
+def _collapsed(cell: CellScores) -> str:
+    return f"{cell.collapsed / len(cell.accuracy):.0%}" if cell.accuracy else "not run"
+
+
+def _published(cell: CellScores) -> str:
+    if cell.published is None:
+        return "none"
+    verdict = {True: " in", False: " OUT", None: ""}[cell.covers_published]
+    return f"{100 * cell.published:.2f}{verdict}"
+
+
+def layout(title: str, sides: Sequence[Scores], note: str = "") -> TextTable:
+    """`sides` is one set of cells, or two for "undefended → defended"."""
+    conditions = list(sides[-1])
+    cells = [cell for side in sides for cell in side.values()]
+    attackers = list(dict.fromkeys(attacker for _, attacker in conditions if attacker)) or [""]
+    lines = {"ours": _ours, "collapsed": _collapsed}
+    legend = LEGEND.format(mean=describe_mean(len(cell.accuracy) for cell in cells))
+    if len(sides) == 2:
+        legend += " Left of an arrow: no defense; right: defended."
+    if any(cell.published is not None for cell in cells):
+        lines["published"] = _published
+        legend += " Published: the paper's one run, in or OUT of the range of our seeds."
+    groups = []
+    for attack in dict.fromkeys(attack for attack, _ in conditions):
+        shown = [(attack, attacker) for attacker in attackers]
+        if (attack, "") in conditions:
+            shown[0] = (attack, "")
+        groups.append(
+            [
+                [
+                    "" if index else attack,
+                    name,
+                    *(" → ".join(text(side[c]) for side in sides if c in side) for c in shown),
+                ]
+                for index, (name, text) in enumerate(lines.items())
+            ]
+        )
+    header = ["Attack", "", *(f"{name} attacks" if name else "No attacker" for name in attackers)]
+    return TextTable(title, header, groups, f"{note} {legend}".strip())

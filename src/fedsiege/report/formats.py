@@ -1,0 +1,77 @@
+"""Markdown, LaTeX and CSV. Whatever a user named stays text in each."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+_LATEX = str.maketrans(
+    {char: f"\\{char}" for char in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+        "±": r"$\pm$",
+        "→": r"$\rightarrow$",
+    }
+)
+
+
+def markdown_text(text: str) -> str:
+    # An underscore inside a word has no meaning in Markdown, and names are full of them.
+    special = r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(special, r"\\\g<0>", " ".join(text.split()))
+
+
+def latex_text(text: str) -> str:
+    return " ".join(text.split()).translate(_LATEX)
+
+
+def csv_bytes(frame: pd.DataFrame) -> bytes:
+    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+
+    def defuse(value: object) -> object:
+        formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{value}" if formula else value
+
+    safe = frame.copy()
+    for column in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[column] = safe[column].map(defuse)
+    return safe.to_csv(index=False, lineterminator="\n").encode()
+
+
+@dataclass(frozen=True)
+class TextTable:
+    title: str
+    header: Sequence[str]
+    groups: Sequence[Sequence[Sequence[str]]]
+    """Rows, in groups that belong together."""
+    note: str = ""
+
+    def markdown(self) -> str:
+        def line(row: Sequence[str]) -> str:
+            return f"| {' | '.join(map(markdown_text, row))} |"
+
+        rows = [line(row) for group in self.groups for row in group]
+        table = "\n".join([line(self.header), "|" + "---|" * len(self.header), *rows])
+        parts = [f"### {markdown_text(self.title)}", table, markdown_text(self.note)]
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def latex(self) -> str:
+        def line(row: Sequence[str]) -> str:
+            return " & ".join(map(latex_text, row)) + " \\\\\n"
+
+        body = "\\hline\n".join("".join(map(line, g)) for g in [[self.header], *self.groups])
+        return (
+            "\\begin{table}[htbp]\n\\centering\\footnotesize\n"
+            f"\\caption{{{latex_text(f'{self.title}. {self.note}')}}}\n"
+            f"\\begin{{tabular}}{{{'l' * len(self.header)}}}\n\\hline\n{body}\\hline\n"
+            "\\end{tabular}\n\\end{table}\n"
+        )

@@ -1,0 +1,94 @@
+"""Summaries over seeds."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+COLLAPSE_MARGIN = 0.02
+"""A run has collapsed if it beats always guessing the commonest class by no more than this."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    margin: float
+    """Half the width of Student's 95% interval for the mean. NaN for a single seed."""
+    sample: tuple[float, ...]
+
+    @classmethod
+    def of(cls, values: Iterable[float]) -> "Estimate":
+        sample = np.fromiter(values, float)
+        if len(sample) < 2:
+            return cls(float(sample[0]), math.nan, tuple(sample))
+        error = sample.std(ddof=1) / math.sqrt(len(sample))
+        margin = float(stdtrit(len(sample) - 1, 0.975) * error)
+        return cls(float(sample.mean()), margin, tuple(sample))
+
+    def percent(self, sign: str = "") -> str:
+        """Two seeds give a uselessly wide interval, so then both values are shown instead."""
+        mean = f"{100 * self.mean:{sign}.1f}"
+        if len(self.sample) == 2:
+            return f"{mean} ({', '.join(f'{100 * value:{sign}.1f}' for value in self.sample)})"
+        return mean if math.isnan(self.margin) else f"{mean} ± {100 * self.margin:.1f}"
+
+    def bounds(self) -> tuple[float, float]:
+        """The interval, cut to the range of a share."""
+        low, high = np.clip([self.mean - self.margin, self.mean + self.margin], 0, 1)
+        return float(low), float(high)
+
+
+def describe_mean(seed_counts: Iterable[int]) -> str:
+    """What `Estimate.percent` shows for cells with these many seeds."""
+    counts = sorted(set(seed_counts) - {0}) or [0]
+    if counts[-1] < 3:
+        return "the mean of 2 seeds, with both in brackets" if counts[-1] == 2 else "one seed"
+    seeds = " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
+    return f"the mean over {seeds} seeds ± its 95% interval"
+
+
+def collapsed(accuracy: float, majority: float) -> bool:
+    return accuracy <= majority + COLLAPSE_MARGIN
+
+
+@dataclass(frozen=True)
+class CellScores:
+    """The accuracies of one cell's runs, by seed. Empty for a cell that was not run."""
+
+    accuracy: dict[int, float]
+    collapsed: int = 0
+    diverged: int = 0
+    published: float | None = None
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate.of(self.accuracy.values())
+
+    @property
+    def covers_published(self) -> bool | None:
+        if self.published is None or not self.accuracy:
+            return None
+        rounding = 0.00005  # the paper prints hundredths of a percent
+        scores = self.accuracy.values()
+        return min(scores) - rounding <= self.published <= max(scores) + rounding
+
+    def numbers(self) -> dict[str, object]:
+        """The cell as CSV columns."""
+        ours: dict[str, object] = dict.fromkeys(
+            ["mean", "ci_low", "ci_high", "min", "max", "collapsed", "diverged"], "not run"
+        )
+        if self.accuracy:
+            estimate, scores = self.estimate, self.accuracy.values()
+            ours = {
+                "mean": estimate.mean,
+                "ci_low": estimate.bounds()[0],
+                "ci_high": estimate.bounds()[1],
+                "min": min(scores),
+                "max": max(scores),
+                "collapsed": self.collapsed / len(scores),
+                "diverged": self.diverged / len(scores),
+            }
+        theirs = {"published": self.published, "published_in_range": self.covers_published}
+        return {"seeds": len(self.accuracy)} | ours | theirs

@@ -1,0 +1,1 @@
+"""Finished nodes and checkpoints on disk. Neither Snakemake nor DVC owns the store."""

@@ -1,0 +1,119 @@
+"""The store's folders. Files enter by an atomic rename, so a reader never sees half of one."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock
+
+from fedsiege.errors import UserError
+from fedsiege.plan.graph import Job, Outline
+from fedsiege.store import records
+from fedsiege.store.records import DamagedFile, Record
+
+if TYPE_CHECKING:
+    from fedsiege.data.arrays import Array
+
+SUFFIX = ".safetensors"
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[Path]:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        partial.replace(target)
+    except OSError as error:
+        raise UserError(
+            f"{target}: could not be written ({error.strerror}). Free some space or mend the "
+            "folder's permissions, and run the same command; finished runs are kept."
+        ) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_atomically(target: Path, content: bytes) -> None:
+    with _replacing(target) as partial:
+        partial.write_bytes(content)
+
+
+def link(source: Path, target: Path) -> None:
+    """A hard link, or a copy across file systems."""
+    with _replacing(target) as partial:
+        try:
+            partial.hardlink_to(source)
+        except OSError:
+            shutil.copyfile(source, partial)
+
+
+def keys_in(folder: Path) -> set[str]:
+    return {file.stem for file in folder.glob(f"*{SUFFIX}")}
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+
+    @classmethod
+    def named_or(cls, default: Path) -> "Store":
+        """The store that FEDSIEGE_STORE names, or else `default`."""
+        return cls(Path(os.environ.get("FEDSIEGE_STORE") or default))
+
+    def file(self, key: str) -> Path:
+        return self.root / "finished" / f"{key}{SUFFIX}"
+
+    def finished(self) -> set[str]:
+        return keys_in(self.root / "finished")
+
+    def record(self, key: str) -> Record:
+        return records.read_record(self.file(key))
+
+    def read(self, key: str) -> tuple[Record, dict[str, "Array"]]:
+        return records.read(self.file(key))
+
+    def finish(self, record: Record, arrays: Mapping[str, "Array"]) -> None:
+        write_atomically(self.file(record.key), records.encode(record, arrays))
+        self._checkpoint(record.key).unlink(missing_ok=True)
+
+    def _checkpoint(self, key: str) -> Path:
+        return self.root / "checkpoints" / f"{key}{SUFFIX}"
+
+    def started(self) -> set[str]:
+        return keys_in(self.root / "checkpoints")
+
+    def save_checkpoint(self, record: Record, arrays: Mapping[str, "Array"]) -> None:
+        write_atomically(self._checkpoint(record.key), records.encode(record, arrays))
+
+    def checkpoint(self, key: str) -> tuple[Record, dict[str, "Array"]] | None:
+        """None also for a damaged one: training again from the start gives the same result."""
+        with suppress(FileNotFoundError, DamagedFile):
+            return records.read(self._checkpoint(key))
+        return None
+
+    def checkpoint_record(self, key: str) -> Record | None:
+        with suppress(FileNotFoundError, DamagedFile):
+            return records.read_record(self._checkpoint(key))
+        return None
+
+    def freeze(self, spec: Job | Outline) -> None:
+        file = self._spec(spec.id)
+        if not file.exists():
+            write_atomically(file, spec.model_dump_json().encode())
+
+    def job(self, id: str) -> Job:
+        return Job.model_validate_json(self._spec(id).read_bytes())
+
+    def outline(self, id: str) -> Outline:
+        return Outline.model_validate_json(self._spec(id).read_bytes())
+
+    def _spec(self, id: str) -> Path:
+        return self.root / "plans" / f"{id}.json"
+
+    def lock(self, name: str) -> FileLock:
+        """The system releases it when its holder dies, so `kill -9` leaves nothing to unlock."""
+        return FileLock(self.root / "locks" / f"{name}.lock")

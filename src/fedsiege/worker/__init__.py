@@ -1,0 +1,1 @@
+"""Carries out jobs: reads parents from the store, computes, and stores the result."""

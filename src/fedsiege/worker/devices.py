@@ -1,0 +1,66 @@
+"""All the code that differs between a CPU and a GPU."""
+
+import ctypes
+import platform
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from fedsiege.numerics import make_repeatable
+from fedsiege.study.compute import Compute
+
+CPU_MEMORY_GB = 1.0
+GPU_MEMORY_SHARE = 0.8
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def prepare_process() -> torch.device:
+    """Set a worker up, and return the device that it trains on."""
+    make_repeatable()
+    if platform.libc_ver()[0] == "glibc":
+        # By default glibc returns large blocks to the system, so that every step pays page
+        # faults for its activations again. That is a fifth of a ResNet's time.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 512 * 2**20)
+    torch.backends.cudnn.benchmark = True
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return f"CPU ({next(models, platform.machine())}, {torch.backends.cpu.get_cpu_capability()})"
+
+
+def memory_budget(device: torch.device, compute: Compute) -> float:
+    """How many bytes a stack may take."""
+    if device.type == "cuda" and not compute.memory_gb:
+        torch.cuda.empty_cache()
+        return GPU_MEMORY_SHARE * torch.cuda.mem_get_info(device)[0]
+    return (compute.memory_gb or CPU_MEMORY_GB) * 1e9
+
+
+def can_record(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def record(module: nn.Module, example: Tensor) -> Callable[[Tensor], Tensor]:
+    """A CUDA graph of the module's training passes, for inputs shaped like `example`.
+
+    One launch then replaces hundreds of small kernels, whose launches would leave the GPU idle.
+    """
+    # The trial passes before a recording must not count towards the running statistics.
+    saved = [buffer.clone() for buffer in module.buffers()]
+    # Recording replaces a module's `forward`, so it gets a wrapper to alter.
+    replay = nn.Sequential(module).train()
+    torch.cuda.make_graphed_callables(replay, (example,))
+    for buffer, value in zip(module.buffers(), saved, strict=True):
+        buffer.copy_(value)
+    return replay

@@ -1,0 +1,56 @@
+"""Finds GPUs and gives each concurrent job its own, all before torch is imported."""
+
+import getpass
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+
+def visible() -> list[str]:
+    """The GPUs that this process may use, as CUDA_VISIBLE_DEVICES would name them."""
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if chosen is not None:
+        names = [name.strip() for name in chosen.split(",")]
+        # CUDA ignores an invalid entry and all that follow it.
+        invalid = (
+            i
+            for i, name in enumerate(names)
+            if not name.startswith((*"0123456789", "GPU-", "MIG-"))
+        )
+        return names[: next(invalid, len(names))]
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
+    answer = subprocess.run(query, capture_output=True, text=True, check=False)
+    return answer.stdout.split() if answer.returncode == 0 else []
+
+
+@contextmanager
+def claim() -> Iterator[None]:
+    """Wait for a free GPU and hide the others. With no GPU, do nothing."""
+    names = visible()
+    if not names:
+        yield
+        return
+    # Slurm numbers each allocation's GPUs from 0, so allocations must not share locks.
+    owner = f"{getpass.getuser()}-{os.environ.get('SLURM_JOB_ID', 'local')}"
+    folder = Path(tempfile.gettempdir()) / f"fedsiege-gpus-{owner}"
+    while True:
+        for name in names:
+            lock = FileLock(folder / f"{name.replace('/', '-')}.lock")
+            try:
+                held = lock.acquire(blocking=False)
+            except Timeout:
+                continue
+            with held:
+                os.environ["CUDA_VISIBLE_DEVICES"] = name
+                yield
+            return
+        time.sleep(0.5)

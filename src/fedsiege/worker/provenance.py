@@ -1,0 +1,55 @@
+"""Where a result came from."""
+
+import platform
+import shutil
+import subprocess
+import time
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+
+from fedsiege.plan.graph import Node
+from fedsiege.plan.keys import PACKAGE
+from fedsiege.store.records import Record
+
+LIBRARIES = ("fedsiege", "torch", "numpy", "scikit-learn", "pillow")
+
+
+def _version(library: str) -> str:
+    try:
+        return version(library)
+    except PackageNotFoundError:
+        return "not installed"
+
+
+def _commit() -> str:
+    """The checkout's commit. An installed copy has none, even inside someone else's repository."""
+    checkout = PACKAGE.parents[1]
+    if not ((checkout / ".git").exists() and shutil.which("git")):
+        return "none"
+
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", "-C", str(checkout), *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+
+    changed = git("status", "--porcelain", "--", str(PACKAGE))
+    return (git("log", "-1", "--format=%H") or "none") + ("-modified" if changed else "")
+
+
+@cache
+def _environment() -> dict[str, str]:
+    libraries = {library: _version(library) for library in LIBRARIES}
+    return {"commit": _commit(), "python": platform.python_version(), **libraries}
+
+
+def new_record(node: Node, data: Record | None = None, device: str = "CPU") -> Record:
+    """The record of a node that starts now, from the stored `data`."""
+    provenance = {"code": node.code, **_environment(), "device": device}
+    if data:
+        provenance |= {"data": data.checksum, "data_origin": data.result["origin"]}
+    now = time.time()
+    return Record(
+        **node.model_dump(include={"key", "task", "settings", "seed", "parents"}),
+        provenance=provenance,
+        started=now,
+        saved=now,
+    )
