@@ -1,0 +1,30 @@
+PYTHON ?= python3
+CORES ?= 2
+GPUS ?= 2
+BIN := .venv/bin
+
+# make reproduce SUITE=cifar_cpu CIFAR10=/data/cifar-10-python.tar.gz
+OVERRIDES := $(if $(SUITE),"suite=$$SUITE") $(if $(CIFAR10),"paths={cifar10: '$$CIFAR10'}")
+
+.PHONY: reproduce test install
+
+reproduce: install
+	$(BIN)/snakemake all --cores $(CORES) --resources gpu=$(GPUS) $(if $(strip $(OVERRIDES)),--config $(OVERRIDES))
+
+test: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest --numprocesses $(CORES)
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt scripts/snakemake_launcher.py
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("fedsiege needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	@# The launcher keeps the first lines of the stock script, which start this environment's Python.
+	{ sed -n '/^import /q;p' $(BIN)/fedsiege; cat scripts/snakemake_launcher.py; } > $(BIN)/snakemake
+	@# So that `mlflow ui` sends no telemetry either.
+	echo 'export MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI=' >> $(BIN)/activate
+	touch $@

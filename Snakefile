@@ -1,0 +1,44 @@
+# The graph comes from the planner in the fedsiege package; the rules only wire it up.
+# Targets: all, and the stages data, pretrain, attacked, defended, tables and track.
+from pathlib import Path
+
+from fedsiege.pipeline.workflow import Workflow
+
+plan = Workflow(Path("params.yaml"), overrides=config)
+FEDSIEGE = plan.command()
+
+
+def parent_jobs(wildcards):
+    return ancient(plan.parents(wildcards.job))
+
+
+def describe_job(wildcards):
+    return plan.describe(wildcards.job)
+
+
+wildcard_constraints:
+    job="[0-9a-f]+",
+
+
+rule all:
+    input:
+        ancient([*plan.views(), plan.receipt("tables"), plan.receipt("track")]),
+    message:
+        "The results are in results/. `mlflow ui` shows every run."
+
+
+include: "workflow/rules/data.smk"
+include: "workflow/rules/training.smk"
+include: "workflow/rules/results.smk"
+
+
+onstart:
+    plan.start()
+
+
+onsuccess:
+    plan.stop()
+
+
+onerror:
+    plan.stop()

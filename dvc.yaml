@@ -1,0 +1,54 @@
+# Each stage calls Snakemake, which trains only what the store lacks.
+# FEDSIEGE_CORES and FEDSIEGE_GPUS say how many of each to use.
+vars:
+  - snakemake: snakemake --cores "$(printenv FEDSIEGE_CORES || echo 2)" --resources=gpu="$(printenv FEDSIEGE_GPUS || echo 2)"
+
+stages:
+  # Only the planner knows which code and which data files a run depends on, so it always runs.
+  keys:
+    cmd: ${snakemake} --quiet=all keys
+    always_changed: true
+    params: [suite, suites, studies, paths]
+    outs:
+      - artifacts/keys: {persist: true}
+  data:
+    cmd: ${snakemake} data
+    deps: [artifacts/keys/download, artifacts/keys/partition]
+    outs:
+      - artifacts/download: {persist: true}
+      - artifacts/partition: {persist: true}
+  pretrain:
+    cmd: ${snakemake} pretrain
+    deps: [artifacts/keys/pretrain, artifacts/partition]
+    outs:
+      - artifacts/pretrain: {persist: true}
+  attacked:
+    cmd: ${snakemake} attacked
+    deps: [artifacts/keys/attacked, artifacts/pretrain]
+    outs:
+      - artifacts/attacked: {persist: true}
+  defended:
+    cmd: ${snakemake} defended
+    deps: [artifacts/keys/defended, artifacts/attacked]
+    outs:
+      - artifacts/defended: {persist: true}
+  tables:
+    cmd: ${snakemake} tables
+    deps: [artifacts/keys/tables, artifacts/attacked, artifacts/defended]
+    outs:
+      - results: {persist: true}
+  # mlflow.db is not versioned: this stage rebuilds it from the runs, as after a pull.
+  track:
+    cmd: ${snakemake} track
+    always_changed: true
+    deps: [results]
+
+metrics:
+  - results/metrics.json
+
+plots:
+  - results/curves.csv:
+      template: workflow/curves.vega.json
+      x: epoch
+      y: test_accuracy
+      title: Test accuracy, averaged over each defense's cells

@@ -1,0 +1,45 @@
+# Snakemake only counts GPUs. The worker picks a free one, or else trains on the CPU.
+rule clean_pretraining:
+    input:
+        parent_jobs,
+    output:
+        touch(plan.receipt("pretrain", "{job}")),
+    log:
+        "logs/pretrain/{job}.log",
+    resources:
+        gpu=1,
+    params:
+        cells=describe_job,
+    message:
+        "{params.cells}"
+    shell:
+        "{FEDSIEGE} work {wildcards.job} 2>&1 | tee {log:q}"
+
+
+use rule clean_pretraining as attacked_training with:
+    output:
+        touch(plan.receipt("attacked", "{job}")),
+    log:
+        "logs/attacked/{job}.log",
+
+
+use rule clean_pretraining as defended_training with:
+    output:
+        touch(plan.receipt("defended", "{job}")),
+    log:
+        "logs/defended/{job}.log",
+
+
+rule pretrain:
+    input:
+        ancient(plan.views("pretrain")),
+
+
+rule attacked:
+    input:
+        ancient(plan.views("attacked")),
+
+
+rule defended:
+    input:
+        ancient(plan.views("defended")),
