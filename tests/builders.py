@@ -1,14 +1,25 @@
-"""Small studies and their data, for tests that need no files."""
+"""Small studies, their data and their runs."""
 
+import json
+import os
+import re
+import subprocess
+import sys
+from collections import Counter
 from functools import cache
+from pathlib import Path
 
 import torch
 
 from fedsiege.data import embedded
 from fedsiege.data.features import partition
+from fedsiege.plan.planner import make_plan
+from fedsiege.study.files import load
 from fedsiege.study.vertical import FeatureSplit, VerticalStudy
 from fedsiege.vertical.tables import SplitData
+from fedsiege.worker.jobs import run_job
 
+ROOT = Path(__file__).resolve().parents[1]
 PAPER_ATTACKS = ["none", "random", "permutation", "sign_flip", {"name": "sign_flip", "c": 0.1}]
 
 
@@ -33,3 +44,36 @@ def data_for(cell, rows=None, device="cpu"):
         torch.device(device),
         cell.training.precision,
     )
+
+
+def plan_of(folder, settings, gpu=False):
+    """The plan of a study or suite, written to a file first as a user would."""
+    file = folder / "study.yaml"
+    file.write_text(json.dumps(settings))
+    return make_plan(load(file), gpu)
+
+
+def carry_out(plan, store):
+    """Runs every job in this process, and returns the records of the plan's runs."""
+    for job in plan.jobs:
+        run_job(job, store)
+    return [store.record(row.key) for study in plan.outline.studies.values() for row in study.rows]
+
+
+def fedsiege(*arguments, cwd, **environment):
+    return subprocess.run(
+        [sys.executable, "-m", "fedsiege", *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+
+
+def computed(output):
+    """How many nodes the workers say that they computed, by stage."""
+    counts = Counter()
+    for stage, count in re.findall(r"(\w+) \w+: computed (\d+) of", output):
+        counts[stage] += int(count)
+    return dict(counts)

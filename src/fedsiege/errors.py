@@ -10,6 +10,7 @@ class UserError(Exception):
 
 def suggest(word: object, choices: Iterable[str]) -> str:
     """A sentence that points from a mistyped word to the valid ones."""
-    known = list(choices)
-    close = get_close_matches(str(word).strip().lower(), known, n=1)
-    return f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(known)}."
+    known = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(str(word).strip().lower(), known, n=1):
+        return f'Did you mean "{known[close[0]]}"?'
+    return f"Choose from: {', '.join(known.values())}."

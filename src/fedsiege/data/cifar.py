@@ -68,8 +68,8 @@ def parse_batch(content: bytes) -> Samples:
     """
     pixels, labels, last = b"", [], b""
     for _, value, _ in (t for t in pickletools.genops(content) if t[0].stack_after):
-        if isinstance(value, str | bytes):
-            last = value.encode("latin-1") if isinstance(value, str) else value
+        if isinstance(value, str | bytes | bytearray):
+            last = value.encode("latin-1") if isinstance(value, str) else bytes(value)
             pixels = max(pixels, last, key=len)
         elif isinstance(value, int) and last == b"labels":
             labels.append(value)

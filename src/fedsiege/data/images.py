@@ -15,7 +15,7 @@ from PIL import Image
 from fedsiege.data import cifar
 from fedsiege.data.arrays import Array, Samples, Source
 from fedsiege.errors import UserError
-from fedsiege.plan.keys import data_files
+from fedsiege.plan.content import data_files
 
 SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 SPLITS = ("train", "test")
@@ -73,6 +73,10 @@ def _members(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
             for member in tar:
                 if wanted(member.name, member.size) and (file := tar.extractfile(member)):
                     yield PurePosixPath(member.name), file.read()
+            # tarfile stops in silence at a missing or spoiled header. A whole tar ends in zeros.
+            rest = tar.fileobj.read() if tar.fileobj else b""
+            if not rest or rest.strip(b"\0"):
+                raise EOFError
 
 
 class _Pictures:

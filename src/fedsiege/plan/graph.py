@@ -7,7 +7,8 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
 
-from fedsiege.plan.keys import code_digest, content_digest, digest
+from fedsiege.plan.content import content_digest
+from fedsiege.plan.keys import code_digest, digest
 from fedsiege.study.compute import Compute
 
 FORMAT = 1

@@ -59,7 +59,8 @@ _DEFAULTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {  # network, trai
     "bcw": ({"name": "mlp"}, {}),
     "digits": (
         {"name": "resnet", "blocks": 1},
-        _CIFAR10 | {"epochs": 10, "clean_epochs": 2, "milestones": (6, 9)},
+        # Batches of 32 would leave a last one of 3 rows, whose statistics upset batch norm.
+        _CIFAR10 | {"epochs": 10, "clean_epochs": 2, "milestones": (6, 9), "batch_size": 30},
     ),
     "cifar10": ({"name": "resnet"}, _CIFAR10),
     "images": ({"name": "resnet"}, _CIFAR10),

@@ -6,8 +6,8 @@ import numpy as np
 
 from fedsiege.data.arrays import Array, Samples, Source
 from fedsiege.errors import UserError
+from fedsiege.plan.content import content_digest
 from fedsiege.plan.graph import Node
-from fedsiege.plan.keys import content_digest
 from fedsiege.store.records import Record
 from fedsiege.store.store import Store
 from fedsiege.study.vertical import FeatureSplit

@@ -1,0 +1,163 @@
+"""What gets trained, with the real Snakemake, DVC and MLflow."""
+
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from builders import ROOT, carry_out, computed, fedsiege, plan_of
+
+from fedsiege.report.results import build
+
+STUDY = {
+    "dataset": "bcw",
+    "attacks": ["none", "sign_flip"],
+    "attackers": "B",
+    "defenses": ["none", "cc_vfed"],
+    "seeds": 2,
+    "training": {"epochs": 2},
+}
+EVERYTHING = {"download": 1, "partition": 1, "pretrain": 2, "attacked": 4, "defended": 4}
+SNAKEMAKE = ["snakemake", "--cores", "2", "--resources=gpu=2", "all"]
+LAUNCHER = [sys.executable, str(ROOT / "scripts/snakemake_launcher.py")]
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+        self.environment = os.environ | {
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "DVC_SITE_CACHE_DIR": str(folder.parent / "dvc-site"),
+            "XDG_CACHE_HOME": str(folder.parent / "cache"),
+        }
+
+    def configure(self, **changes):
+        params = {"suite": "s", "suites": {"s": ["tiny"]}, "studies": {"tiny": STUDY | changes}}
+        (self.folder / "params.yaml").write_text(json.dumps(params))
+
+    def start(self, *command):
+        return subprocess.Popen(
+            command,
+            cwd=self.folder,
+            env=self.environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def run(self, *command, status=0):
+        process = self.start(*command)
+        try:
+            output, _ = process.communicate(timeout=400)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+        assert process.returncode == status, output
+        return output
+
+    def trains(self, *command):
+        return computed(self.run(*command))
+
+    def results(self):
+        return (self.folder / "results/tiny/results.csv").read_text()
+
+    def tracked(self):
+        query = "select value from tags where key = 'fedsiege.key'"
+        return [key for (key,) in sqlite3.connect(self.folder / "mlflow.db").execute(query)]
+
+
+@pytest.fixture
+def project(tmp_path):
+    assert fedsiege("init", "my project", cwd=tmp_path).returncode == 0
+    made = Project(tmp_path / "my project")
+    made.configure()
+    return made
+
+
+def test_snakemake_trains_only_what_changed(project):
+    assert project.trains(*LAUNCHER, "--cores", "2", "--resources", "gpu=2", "all") == EVERYTHING
+    first = project.results()
+    assert "Nothing to be done" in project.run(*SNAKEMAKE)
+    assert project.trains("dvc", "repro") == {}
+
+    project.configure(defenses=["none", {"name": "cc_vfed", "history": False}])
+    assert project.trains(*SNAKEMAKE) == {"defended": 4}
+    assert "history=false" in project.results()
+
+    project.configure()
+    assert project.trains(*SNAKEMAKE) == {}
+    assert project.results() == first
+
+    project.configure(seeds=3)
+    assert project.trains(*SNAKEMAKE) == {"pretrain": 1, "attacked": 2, "defended": 2}
+    assert set(first.splitlines()) < set(project.results().splitlines())
+    assert len(list((project.folder / "artifacts/defended").iterdir())) == 6
+    assert len(project.tracked()) == len(set(project.tracked())) == 8 + 4 + 4
+
+
+def test_dvc_shares_runs_and_a_clone_notices_a_changed_setting(project, tmp_path):
+    assert project.trains("dvc", "repro") == EVERYTHING
+    assert project.trains(*SNAKEMAKE) == {}
+    metrics = json.loads(project.run("dvc", "metrics", "show", "--json"))
+    assert "cc_vfed" in metrics[""]["data"]["results/metrics.json"]["data"]["tiny"]
+    assert "tiny: cc_vfed" in project.run("dvc", "plots", "show", "--json")
+    project.run("dvc", "remote", "add", "--default", "shelf", str(tmp_path / "shelf"))
+    project.run("dvc", "push")
+    project.run("git", "add", ".")
+    project.run("git", "-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-m", "Run")
+    assert "safetensors" not in project.run("git", "ls-files")
+    project.run("git", "clone", ".", "../clone")
+
+    clone = Project(tmp_path / "clone")
+    clone.run("dvc", "pull")
+    assert clone.trains(*SNAKEMAKE) == {}
+    assert clone.results() == project.results()
+    assert sorted(clone.tracked()) == sorted(project.tracked())
+
+    clone.configure(training={"epochs": 2, "learning_rate": 0.02})
+    assert clone.trains("dvc", "repro") == {"pretrain": 2, "attacked": 4, "defended": 4}
+    assert not set(clone.results().splitlines()[1:]) & set(project.results().splitlines())
+
+
+def test_after_kill_9_the_same_command_gives_the_uninterrupted_results(project, tmp_path, store):
+    changes = {"training": {"epochs": 20}, "compute": {"checkpoint_seconds": 0}}
+    project.configure(**changes)
+    process = project.start(*SNAKEMAKE)
+    checkpoints = project.folder / ".fedsiege/store/checkpoints"
+    while not any(checkpoints.glob("*.safetensors")):
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.01)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+
+    resumed = project.trains(*SNAKEMAKE)
+    assert resumed
+    assert resumed.keys() <= {"attacked", "defended"}
+    plan = plan_of(tmp_path, STUDY | changes)
+    for record in carry_out(plan, store):
+        theirs = type(store)(project.folder / ".fedsiege/store").record(record.key)
+        assert (theirs.checksum, theirs.curves) == (record.checksum, record.curves)
+    build(plan.outline, store, tmp_path / "unbroken")
+    assert project.results() == (tmp_path / "unbroken/results.csv").read_text()
+    assert sorted(project.tracked()) == sorted(plan.runs())
+
+
+def test_a_misspelled_key_stops_snakemake_without_a_traceback(project):
+    project.configure(seed=3)
+    output = project.run(*SNAKEMAKE, status=1)
+    assert 'studies.tiny.seed: unknown key. Did you mean "seeds"?' in output
+    assert "Traceback" not in output
+
+
+def test_a_dry_run_of_the_paper_suite_lists_every_cell(project):
+    (project.folder / "params.yaml").write_text((ROOT / "params.yaml").read_text())
+    output = project.run("snakemake", "--dry-run", "--config", "suite=paper")
+    cells = {line.strip() for line in output.splitlines() if ", defense " in line}
+    assert len(cells) == 284
+    assert "Warning: no GPU" in output

@@ -1,0 +1,125 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+from builders import ROOT, plan_of
+
+from fedsiege.plan import keys
+from fedsiege.plan.keys import digest
+from fedsiege.plan.planner import make_plan
+from fedsiege.report import published
+from fedsiege.study.files import load
+
+STUDY = {
+    "dataset": "bcw",
+    "attacks": ["none", "random", "sign_flip"],
+    "defenses": ["none", "cc_vfed"],
+    "seeds": 2,
+}
+
+
+def new_nodes(before, after):
+    counts = {s: len(set(k) - set(before.outline.keys[s])) for s, k in after.outline.keys.items()}
+    return {stage: count for stage, count in counts.items() if count}
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"seeds": 3}, {"pretrain": 1, "attacked": 5, "defended": 5}),
+        ({"seeds": [1]}, {}),
+        ({"attacks": [{"name": "sign_flip", "c": 1, "label": "flip", "start_epoch": 1}]}, {}),
+        ({"attacks": [{"name": "sign_flip", "c": 2}]}, {"attacked": 4, "defended": 4}),
+        ({"defenses": [{"name": "cc_vfed", "history": False}]}, {"defended": 10}),
+        (
+            {"defenses": [{"name": "cc_vfed", "start": "first_epoch"}]},
+            {"pretrain": 2, "defended": 10},
+        ),
+        ({"training": {"epochs": 20}}, {"attacked": 10, "defended": 10}),
+        ({"training": {"milestones": [40]}}, {}),
+        ({"training": {"learning_rate": 0.1}}, {"pretrain": 2, "attacked": 10, "defended": 10}),
+        ({"training": {"clean_epochs": 0}}, {"attacked": 10, "defended": 10}),
+        ({"network": {"hidden": 20}, "compute": {"runs_per_job": 1}}, {}),
+        (
+            {"parties": 3, "attackers": "A"},
+            {"partition": 1, "pretrain": 2, "attacked": 6, "defended": 6},
+        ),
+    ],
+    ids=str,
+)
+def test_a_change_of_settings_reaches_only_what_it_affects(tmp_path, changes, expected):
+    assert new_nodes(plan_of(tmp_path, STUDY), plan_of(tmp_path, STUDY | changes)) == expected
+
+
+@pytest.mark.parametrize(
+    ("file", "addition", "expected"),
+    [
+        ("vertical/trainer.py", '# A comment.\n"""And prose."""\n', {}),
+        ("vertical/attacks/permutation.py", "X = 1\n", {}),
+        ("vertical/networks/resnet.py", "X = 1\n", {}),
+        ("report/cells.py", "X = 1\n", {}),
+        ("vertical/attacks/random.py", "X = 1\n", {"attacked": 4, "defended": 4}),
+        ("vertical/defenses/cc_vfed.py", "X = 1\n", {"defended": 10}),
+        ("sgd.py", "X = 1\n", {"pretrain": 2, "attacked": 10, "defended": 10}),
+    ],
+)
+def test_a_change_of_code_reaches_only_what_uses_it(
+    tmp_path, monkeypatch, file, addition, expected
+):
+    before = plan_of(tmp_path, STUDY)
+    copy = shutil.copytree(keys.PACKAGE, tmp_path / "copy")
+    (copy / file).write_text((copy / file).read_text() + addition)
+    monkeypatch.setattr(keys, "PACKAGE", copy)
+    caches = (keys._module, keys.code_digest)
+    try:
+        for cache in caches:
+            cache.cache_clear()
+        assert new_nodes(before, plan_of(tmp_path, STUDY)) == expected
+    finally:
+        for cache in caches:
+            cache.cache_clear()
+
+
+def test_a_run_that_two_studies_share_is_planned_once_and_listed_twice(tmp_path):
+    studies = {"x": STUDY, "y": STUDY | {"seeds": 1}}
+    plan = plan_of(tmp_path, {"suite": "s", "suites": {"s": ["x", "y"]}, "studies": studies})
+    assert [len(study.rows) for study in plan.outline.studies.values()] == [20, 10]
+    planned = [node.key for job in plan.jobs for node in job.nodes]
+    assert len(planned) == len(set(planned)) == 20 + 2 + 1 + 1
+
+
+def test_a_gpu_changes_the_jobs_but_not_the_keys(tmp_path):
+    cpu, gpu = (plan_of(tmp_path, STUDY | {"dataset": "cifar10"}, gpu) for gpu in (False, True))
+    assert cpu.outline == gpu.outline
+    assert len(gpu.jobs) < len(cpu.jobs)
+    assert "no GPU" in cpu.forecast(())
+    assert "no GPU" not in gpu.forecast(())
+    assert cpu.forecast(cpu.seconds) == "20 runs, all finished."
+
+
+@pytest.mark.parametrize(
+    ("suite", "datasets"), [("offline", ["bcw"]), ("paper", ["bcw", "cifar10"])]
+)
+def test_the_suites_hold_every_cell_of_the_paper(suite, datasets):
+    plan = make_plan(load(ROOT / "params.yaml", {"suite": suite}), gpu=False)
+    planned = {digest(node.settings) for job in plan.jobs for node in job.nodes}
+    papers = {
+        cell
+        for table in published.TABLES.values()
+        if table.dataset in datasets
+        for side in (table, published.Experiment(table.dataset, table.parties, table.activation))
+        for cell in published.cell_digests(side).values()
+    }
+    assert len(papers) == 142 * len(datasets)
+    assert papers <= planned
+
+
+def test_planning_imports_nothing_heavy(tmp_path):
+    shutil.copy(ROOT / "params.yaml", tmp_path)
+    script = (
+        "import sys, pathlib; from fedsiege.pipeline.workflow import Workflow;"
+        "Workflow(pathlib.Path('params.yaml'), {});"
+        "print(*{'torch', 'sklearn', 'pandas', 'mlflow', 'matplotlib'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b""

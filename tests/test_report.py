@@ -1,0 +1,167 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from builders import carry_out, plan_of
+from scipy import stats
+
+from fedsiege.report import manifest, published
+from fedsiege.report.claims import difference
+from fedsiege.report.formats import csv_bytes, latex_text, markdown_text
+from fedsiege.report.published import BOTH, HISTORY, NEITHER, THRESHOLD, Experiment
+from fedsiege.report.results import build
+from fedsiege.report.statistics import CellScores, Estimate, collapsed
+from fedsiege.store.store import Store
+
+
+@pytest.mark.parametrize("size", [3, 5, 20])
+def test_the_interval_is_students(size):
+    sample = np.random.default_rng(size).uniform(0.4, 0.6, size)
+    expected = stats.ttest_1samp(sample, 0).confidence_interval(0.95)
+    assert Estimate.of(sample).bounds() == pytest.approx(tuple(expected))
+
+
+def test_few_seeds_are_shown_as_they_are():
+    assert Estimate.of([0.5]).percent() == "50.0"
+    assert Estimate.of([0.5, 0.9]).percent() == "70.0 (50.0, 90.0)"
+    assert Estimate.of([0.5, 0.6, 0.7]).percent() == "60.0 ± 24.8"
+
+
+def test_collapse_is_near_or_below_the_commonest_class():
+    assert [collapsed(right / 143, 91 / 143) for right in (20, 91, 93, 94)] == [1, 1, 1, 0]
+
+
+def test_a_rounded_published_value_at_the_edge_is_in_range():
+    ours = {0: 130 / 143, 1: 134 / 143}  # 90.909% and 93.706%
+    covered = [CellScores(ours, published=p).covers_published for p in (0.9091, 0.9371, 0.9441)]
+    assert covered == [True, True, False]
+
+
+def test_differences_are_paired_by_seed():
+    first = CellScores({0: 0.2, 1: 0.5, 2: 0.9, 3: 0.0}, published=0.9)
+    second = CellScores({0: 0.1, 1: 0.4, 2: 0.8}, published=0.5)
+    assert difference([first], [second]) == ["53.3 against 43.3", "+10.0 ± 0.0", "+40.0"]
+
+
+@pytest.mark.parametrize(
+    ("dataset", "variant", "mean"),
+    [
+        ("bcw", BOTH, 92.62),
+        ("bcw", HISTORY, 46.08),
+        ("bcw", THRESHOLD, 73.81),
+        ("bcw", NEITHER, 56.80),
+        ("cifar10", BOTH, 41.39),
+        ("cifar10", HISTORY, 74.72),
+        ("cifar10", THRESHOLD, 19.14),
+        ("cifar10", NEITHER, 75.17),
+    ],
+)
+def test_published_values_give_the_means_in_the_papers_appendix_b(dataset, variant, mean):
+    cells = published.cell_digests(Experiment(dataset, 2, "elu", variant)).values()
+    assert 100 * np.mean([published.values()[c] for c in cells]) == pytest.approx(mean, abs=0.01)
+    assert len(published.values()) == 257
+
+
+def test_names_stay_text():
+    assert markdown_text("<b>|*x*\n_y_ a_b") == r"\<b\>\|\*x\* \_y\_ a_b"
+    assert latex_text(r"a_b&c \input{x} 5%") == r"a\_b\&c \textbackslash{}input\{x\} 5\%"
+    frame = pd.DataFrame({"name": ["=cmd()", "-x", "a,b"], "value": [-1.0, 2.0, 3.0]})
+    assert csv_bytes(frame) == b"name,value\n'=cmd(),-1.0\n'-x,2.0\n\"a,b\",3.0\n"
+
+
+@pytest.fixture(scope="module")
+def suite(tmp_path_factory):
+    """One study with the paper's settings under odd labels, and one that is reduced."""
+    folder = tmp_path_factory.mktemp("suite")
+    study = {
+        "dataset": "bcw",
+        "attacks": ["none", {"name": "sign_flip", "c": 0.1, "label": "=$x^$ <b>"}],
+        "attackers": "B",
+        "defenses": ["none", {"name": "cc_vfed", "label": "a_b&c"}],
+        "seeds": 3,
+    }
+    studies = {"full": study, "short": study | {"training": {"epochs": 2}, "attackers": "A"}}
+    plan = plan_of(folder, {"suite": "s", "suites": {"s": list(studies)}, "studies": studies})
+    store = Store(folder / "store")
+    carry_out(plan, store)
+    build(plan.outline, store, folder / "results")
+    return plan, store, folder / "results"
+
+
+def test_results_have_one_row_per_run(suite):
+    _, store, results = suite
+    runs = pd.read_csv(results / "full/results.csv", keep_default_na=False)
+    contract = ["dataset", "parties", "activation", "attack", "attacker", "defense", "seed"]
+    assert list(runs.columns[:8]) == [*contract, "accuracy"]
+    assert runs.groupby(["attack", "attacker"]).size().to_dict() == {
+        ("none", ""): 6,
+        ("'=$x^$ <b>", "B"): 6,
+    }
+    stored = [store.record(key).curves["test_accuracy"][-1] for key in runs["key"]]
+    assert runs["accuracy"].tolist() == pytest.approx(stored)
+    assert (runs.loc[runs["defense"] == "none", "flagged_B"] == 0).all()
+    assert (runs.loc[runs["defense"] != "none", ["flagged_A", "flagged_B"]].sum(axis=1) > 0).all()
+    means = runs[runs["defense"] == "none"].groupby("attack")["accuracy"].mean()
+    metrics = json.loads((results / "metrics.json").read_text())["full"]["none"]
+    assert metrics == pytest.approx({"mean_accuracy": means.mean(), "worst_accuracy": means.min()})
+
+
+def test_a_flip_is_learned_so_it_harms_clean_inputs_only(suite):
+    scores = pd.read_csv(suite[2] / "full/evaluations.csv").query(
+        "defense == 'none' & attacker == 'B'"
+    )
+    means = scores.groupby("evaluation")["accuracy"].mean()
+    assert means["attacked"] > 0.9
+    assert means["clean"] < 0.7
+
+
+def test_the_papers_tables_take_only_runs_with_its_settings(suite):
+    results = suite[2]
+    table = pd.read_csv(results / "tables/table_03.csv", keep_default_na=False)
+    table = table.set_index(["attack", "attacker"])
+    runs = pd.read_csv(results / "full/results.csv").query("attacker == 'B' & defense != 'none'")
+    flipped = table.loc["Sign flip (c=0.1)", "B"]
+    assert float(flipped["defended_mean"]) == pytest.approx(runs["accuracy"].mean())
+    assert (flipped["undefended_published"], flipped["defended_published"]) == (0.1329, 0.7902)
+    assert table.loc[("Sign flip (c=0.1)", "A"), "defended_mean"] == "not run"
+    numbers = sorted(int(file.stem[-2:]) for file in (results / "tables").glob("*.tex"))
+    assert numbers == [1, 3, 5, 6, 7, 8, 9, 19, 20, 21, 22, 23]
+    assert "4 of the paper's 142 cells were run" in (results / "tables/bcw.md").read_text()
+
+
+def test_a_reduced_study_says_so_in_every_table(suite):
+    for name in ("results.csv", "evaluations.csv", "curves.csv", "summary.csv", "summary.md"):
+        assert "Reduced, not the paper's setting" in (suite[2] / "short" / name).read_text()
+        assert "Reduced" not in (suite[2] / "full" / name).read_text()
+    assert "published" not in (suite[2] / "short/summary.tex").read_text()
+
+
+def test_a_run_on_other_files_than_the_official_ones_matches_no_cell(suite):
+    plan, store, _ = suite
+    record = store.record(plan.outline.studies["full"].rows[0].key)
+    assert published.published_value(record) == 0.9371
+    record.provenance["data_origin"] = "JPEG images"
+    assert published.published_value(record) is None
+
+
+def test_a_diverged_run_is_counted_and_shown(tmp_path, store):
+    attacks = [{"name": "sign_flip", "c": 1e38}]
+    study = {"dataset": "bcw", "attacks": attacks, "attackers": "A", "training": {"epochs": 2}}
+    plan = plan_of(tmp_path, study)
+    carry_out(plan, store)
+    assert "0.0 (1 diverged)" in build(plan.outline, store, tmp_path / "out")
+    assert pd.read_csv(io.BytesIO((tmp_path / "out/results.csv").read_bytes()))["diverged"].all()
+
+
+def test_stale_results_go_and_the_users_files_stay(suite, tmp_path):
+    outline = suite[0].outline
+    manifest.replace_files(tmp_path, outline, {"old/a.csv": b"1", "kept/a.csv": b"1"})
+    (tmp_path / "kept/mine.txt").write_text("mine")
+    manifest.replace_files(tmp_path, outline, {"new.csv": b"2"})
+    left = {str(file.relative_to(tmp_path)) for file in tmp_path.rglob("[!.]*")}
+    assert left == {"new.csv", "kept", "kept/mine.txt"}
+    assert manifest.is_current(tmp_path, outline)
+    (tmp_path / "new.csv").unlink()
+    assert not manifest.is_current(tmp_path, outline)

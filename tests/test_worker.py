@@ -1,0 +1,211 @@
+"""Jobs, checkpoints, the store and devices."""
+
+import json
+import os
+import threading
+
+import numpy as np
+import pytest
+import torch
+from builders import carry_out, cells, data_for, plan_of
+from safetensors.numpy import save_file
+
+from fedsiege.errors import UserError
+from fedsiege.store.store import Store
+from fedsiege.study.compute import Compute
+from fedsiege.vertical.trainer import Run, Trainer
+from fedsiege.worker import devices, gpus
+from fedsiege.worker.jobs import run_job
+from fedsiege.worker.vertical import make_trainer, stack_size
+
+STUDY = {
+    "dataset": "bcw",
+    "attacks": ["random", "sign_flip"],
+    "attackers": "B",
+    "defenses": "cc_vfed",
+    "seeds": 2,
+    "training": {"epochs": 5, "milestones": [4]},
+    "compute": {"checkpoint_seconds": 0},
+}
+IMAGES = STUDY | {
+    "dataset": "digits",
+    "attacks": "random",
+    "seeds": 1,
+    "training": {"epochs": 5, "clean_epochs": 1, "milestones": [4], "batch_size": 256},
+}
+
+
+def outcome(records):
+    return [(record.checksum, record.curves, record.result) for record in records]
+
+
+def watch_epochs(monkeypatch, fail=lambda trainer, epoch: None):
+    """Lists the epochs that get trained. `fail` may raise before one."""
+    trained, original = [], Trainer.train_epoch
+
+    def train_epoch(self, epoch):
+        fail(self, epoch)
+        trained.append(epoch)
+        return original(self, epoch)
+
+    monkeypatch.setattr(Trainer, "train_epoch", train_epoch)
+    return trained
+
+
+def interrupt(plan, store, before_epoch):
+    def fail(_, epoch):
+        if epoch == before_epoch:
+            raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch:
+        watch_epochs(patch, fail)
+        with pytest.raises(KeyboardInterrupt):
+            carry_out(plan, store)
+
+
+@pytest.mark.parametrize("study", [STUDY, IMAGES], ids=["mlp", "resnet"])
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, store, monkeypatch, study):
+    plan = plan_of(tmp_path, study)
+    expected = outcome(carry_out(plan, Store(tmp_path / "other")))
+    interrupt(plan, store, before_epoch=3)
+    trained = watch_epochs(monkeypatch)
+    assert outcome(carry_out(plan, store)) == expected
+    assert trained == [3, 4]
+    assert not store.started()
+
+
+def test_a_damaged_checkpoint_costs_only_its_own_run(tmp_path, store, monkeypatch):
+    plan = plan_of(tmp_path, STUDY)
+    expected = outcome(carry_out(plan, Store(tmp_path / "other")))
+    interrupt(plan, store, before_epoch=3)
+    cut, flipped, *_ = (store.root / "checkpoints").iterdir()
+    cut.write_bytes(cut.read_bytes()[:-10])
+    flipped.write_bytes(flipped.read_bytes()[:-4] + b"\1\2\3\4")
+    trained = watch_epochs(monkeypatch)
+    assert outcome(carry_out(plan, store)) == expected
+    assert sorted(trained) == [1, 2, 3, 3, 4, 4]
+
+
+def test_pretraining_then_attack_equals_one_unbroken_run(tmp_path, store):
+    study = {"attacks": "sign_flip", "attackers": "A", "training": {"epochs": 3}}
+    (record,) = carry_out(plan_of(tmp_path, {"dataset": "bcw", **study}), store)
+    (cell,) = cells(**study)
+    trainer = Trainer([Run(cell, 0)], data_for(cell))
+    assert record.curves["loss"] == [trainer.train_epoch(e)["loss"].item() for e in range(3)]
+    for name, array in store.read(record.key)[1].items():
+        assert np.array_equal(array, trainer.state()[name][0])
+
+
+def test_a_defense_that_starts_in_the_first_epoch_keeps_its_history(tmp_path, store):
+    defense = {"name": "cc_vfed", "start": "first_epoch", "history": True}
+    study = {"defenses": [defense], "training": {"epochs": 2}}
+    (record,) = carry_out(plan_of(tmp_path, {"dataset": "bcw", **study}), store)
+    (cell,) = cells(**study)
+    trainer = Trainer([Run(cell, 0)], data_for(cell))
+    for epoch in range(2):
+        trainer.train_epoch(epoch)
+    assert record.curves["flagged_A"][0] + record.curves["flagged_B"][0] > 0
+    history = store.read(record.key)[1]["defense.history"]
+    assert np.array_equal(history, trainer.state()["defense.history"][0])
+
+
+def test_a_stack_is_halved_until_it_fits(tmp_path, store, monkeypatch, capsys):
+    plan = plan_of(tmp_path, STUDY)
+    expected = outcome(carry_out(plan, Store(tmp_path / "other")))
+
+    def fail(trainer, epoch):
+        if epoch == 2 and len(trainer.state()["server.0.bias"]) > 1:
+            raise torch.OutOfMemoryError
+
+    watch_epochs(monkeypatch, fail)
+    assert outcome(carry_out(plan, store)) == expected
+    said = [
+        line.split(": ")[1] for line in capsys.readouterr().err.splitlines() if "memory" in line
+    ]
+    assert said == ["out of memory; trying stacks of 2", "out of memory; trying stacks of 1"]
+
+
+def test_a_single_run_that_does_not_fit_is_an_error(tmp_path, store, monkeypatch):
+    def fail(*_):
+        raise torch.OutOfMemoryError
+
+    watch_epochs(monkeypatch, fail)
+    with pytest.raises(UserError, match="One run does not fit"):
+        carry_out(plan_of(tmp_path, STUDY), store)
+
+
+def test_a_stack_grows_with_the_memory_budget_but_resnets_train_alone_on_a_cpu():
+    (cell,) = cells(dataset="digits")
+    elsewhere = data_for(cell, device="meta")
+    small, large = (stack_size(cell, elsewhere, Compute(memory_gb=gb)) for gb in (0.1, 1))
+    assert 1 < 10 * small <= large < 10 * (small + 1)
+    assert stack_size(cell, data_for(cell), Compute(memory_gb=1)) == 1
+
+
+def test_recorded_passes_serve_full_training_batches_and_change_nothing(monkeypatch):
+    replayed = []
+
+    def make_graphed_callables(module, example):
+        module(*example)  # a trial pass, which moves the running statistics
+        module.register_forward_hook(
+            lambda m, x, _: replayed.append((x[0].shape[1], m[0].training))
+        )
+
+    monkeypatch.setattr(devices, "can_record", lambda device: True)
+    monkeypatch.setattr(torch.cuda, "make_graphed_callables", make_graphed_callables)
+    (cell,) = cells()
+    states = []
+    for graphs in (True, False):
+        trainer = make_trainer([Run(cell, 0)], data_for(cell), Compute(cuda_graphs=graphs))
+        trainer.train_epoch(0)
+        states.append(trainer.state())
+    assert replayed == [(16, True)] * 2 * 26
+    assert all(torch.equal(states[0][name], states[1][name]) for name in states[0])
+
+
+def test_a_job_planned_for_other_code_is_refused(tmp_path, store):
+    job = plan_of(tmp_path, STUDY).jobs[0]
+    job.nodes[0].code = "edited since"
+    with pytest.raises(UserError, match="changed after this job was planned"):
+        run_job(job, store)
+    assert not store.finished()
+
+
+def test_a_damaged_or_newer_file_is_refused_with_the_cure(tmp_path, store):
+    first, second, *_ = carry_out(plan_of(tmp_path, STUDY), store)
+    store.file(first.key).write_bytes(store.file(first.key).read_bytes()[:-1])
+    with pytest.raises(UserError, match=rf"{first.key}.safetensors: damaged .* Delete it"):
+        store.record(first.key)
+    save_file({}, store.file(second.key), {"fedsiege": json.dumps({"format": 2})})
+    with pytest.raises(UserError, match=r"has format 2.*Upgrade"):
+        store.record(second.key)
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [("", []), ("-1", []), ("2, 0", ["2", "0"]), ("1,-1,0", ["1"]), ("GPU-8f", ["GPU-8f"])],
+)
+def test_cuda_visible_devices_is_respected(monkeypatch, value, expected):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", value)
+    assert gpus.visible() == expected
+
+
+def test_concurrent_jobs_take_different_gpus_and_a_third_waits(tmp_path, monkeypatch):
+    monkeypatch.setattr(gpus, "visible", lambda: ["3", "5"])
+    monkeypatch.setattr(gpus.tempfile, "gettempdir", lambda: str(tmp_path))
+    taken = []
+
+    def job():
+        with gpus.claim():
+            taken.append(os.environ["CUDA_VISIBLE_DEVICES"])
+
+    third = threading.Thread(target=job, daemon=True)
+    with gpus.claim():
+        taken.append(os.environ["CUDA_VISIBLE_DEVICES"])
+        with gpus.claim():
+            taken.append(os.environ["CUDA_VISIBLE_DEVICES"])
+            third.start()
+            third.join(0.3)
+            assert taken == ["3", "5"]
+        third.join(30)
+    assert taken == ["3", "5", "5"]
