@@ -1,5 +1,5 @@
 # The graph comes from the planner in the fedsiege package; the rules only wire it up.
-# Targets: all, and the stages data, pretrain, attacked, defended, tables and track.
+# Targets: all, and the stages data, pretrain, attacked, defended, evaluate, tables and track.
 from pathlib import Path
 
 from fedsiege.pipeline.workflow import Workflow

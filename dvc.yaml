@@ -8,7 +8,8 @@ stages:
   keys:
     cmd: ${snakemake} --quiet=all keys
     always_changed: true
-    params: [suite, suites, studies, paths]
+    params:
+      - params.yaml:
     outs:
       - artifacts/keys: {persist: true}
   data:
@@ -32,9 +33,14 @@ stages:
     deps: [artifacts/keys/defended, artifacts/attacked]
     outs:
       - artifacts/defended: {persist: true}
+  evaluate:
+    cmd: ${snakemake} evaluate
+    deps: [artifacts/keys/evaluate, artifacts/defended]
+    outs:
+      - artifacts/evaluate: {persist: true}
   tables:
     cmd: ${snakemake} tables
-    deps: [artifacts/keys/tables, artifacts/attacked, artifacts/defended]
+    deps: [artifacts/keys/tables, artifacts/attacked, artifacts/defended, artifacts/evaluate]
     outs:
       - results: {persist: true}
   # mlflow.db is not versioned: this stage rebuilds it from the runs, as after a pull.
@@ -51,4 +57,4 @@ plots:
       template: workflow/curves.vega.json
       x: epoch
       y: test_accuracy
-      title: Test accuracy, averaged over each defense's cells
+      title: Mean test accuracy of each defense and method

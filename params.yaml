@@ -3,18 +3,23 @@
 suite: offline  # the suite that `all` builds
 
 suites:
-  # Every BCW cell of CC-VFed, and a small image study. Minutes on two cores, with no download.
-  offline: [bcw_2_parties, bcw_3_parties, digits]
-  # Every cell of CC-VFed at the paper's scale. Needs a GPU.
-  paper: [bcw_2_parties, bcw_3_parties, cifar10_2_parties, cifar10_3_parties]
-  # The conditions of Table 4, reduced to about half an hour on two cores.
+  # Every BCW cell of CC-VFed, and both papers on digits. Minutes on two cores, with no download.
+  offline: [bcw_2_parties, bcw_3_parties, digits, pfeddef_digits]
+  # Both papers at their own scale. Needs a GPU, and a copy of CelebA under `paths`.
+  paper:
+    [bcw_2_parties, bcw_3_parties, cifar10_2_parties, cifar10_3_parties, pfeddef_cifar10, pfeddef_celeba]
+  # The 284 cells of CC-VFed alone.
+  paper_cc_vfed: [bcw_2_parties, bcw_3_parties, cifar10_2_parties, cifar10_3_parties]
+  # Each paper's CIFAR-10 experiment, reduced to about half an hour on two cores.
   cifar_cpu: [cifar10_reduced]
+  pfeddef_cpu: [pfeddef_reduced]
   # A check that the installation works.
   smoke: [smoke]
 
-# A copy that you already have, as an archive or a folder. With null, the official one is downloaded.
+# Copies that you already have. With null, CIFAR-10 is downloaded; CelebA never is.
 paths:
   cifar10: null
+  celeba: null
 
 studies:
   bcw_2_parties:
@@ -83,6 +88,77 @@ studies:
     attackers: [B]
     defenses: *image_defenses
     seeds: 2
+
+  pfeddef_cifar10: &poster
+    kind: personalized
+    dataset: cifar10
+    preset: poster
+    methods:
+      - local
+      - fedavg
+      - fedem
+      - local_adv
+      - fat
+      - pfeddef
+      - &poster_table_2
+        name: pfeddef
+        label: no propagation
+        share: 0.15
+        resources: {rich: 0.7, poor: 0.001, probability: 0.2}
+        propagation: none
+      - {<<: *poster_table_2, label: greedy propagation, propagation: greedy}
+    seeds: 3
+    compute: {checkpoint_seconds: 300}  # a checkpoint of FedEM takes over 1 GB
+
+  pfeddef_celeba:
+    <<: *poster
+    dataset: celeba
+
+  pfeddef_reduced:
+    kind: personalized
+    dataset: cifar10
+    clients: 20
+    split: {rows: 7500, outside_rows: 3000, outsiders: 8, min_rows: 40}
+    network: cnn
+    training: {rounds: 40, batch_size: 32}
+    refresh: 5
+    training_attack: {steps: 5, step_size: 0.01}
+    attack: {restarts: 1, losses: [cross_entropy]}  # a quarter of the strict preset's cost
+    methods:
+      - local
+      - fedavg
+      - fedem
+      - local_adv
+      - fat
+      - pfeddef
+      - &reduced_table_2
+        name: pfeddef
+        label: no propagation
+        share: 0.15
+        resources: {rich: 0.7, count: 4}
+        propagation: none
+      - {<<: *reduced_table_2, label: greedy propagation, propagation: greedy}
+    seeds: 3
+
+  pfeddef_digits:
+    kind: personalized
+    dataset: digits
+    methods:
+      - local
+      - fedavg
+      - fedem
+      - local_adv
+      - fat
+      - pfeddef
+      - &digits_table_2
+        name: pfeddef
+        label: no propagation
+        share: 0.15
+        resources: {rich: 0.7, count: 2}
+        propagation: none
+      - {<<: *digits_table_2, label: greedy propagation, propagation: greedy}
+      - {<<: *digits_table_2, label: exact propagation, propagation: exact}
+    seeds: 5
 
   smoke:
     kind: vertical

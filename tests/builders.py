@@ -9,12 +9,16 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from fedsiege.data import embedded
+from fedsiege.data.clients import split_clients
 from fedsiege.data.features import partition
+from fedsiege.personalized.clients import Images
 from fedsiege.plan.planner import make_plan
 from fedsiege.study.files import load
+from fedsiege.study.personalized import PersonalizedStudy
 from fedsiege.study.vertical import FeatureSplit, VerticalStudy
 from fedsiege.vertical.tables import SplitData
 from fedsiege.worker.jobs import run_job
@@ -57,7 +61,7 @@ def carry_out(plan, store):
     """Runs every job in this process, and returns the records of the plan's runs."""
     for job in plan.jobs:
         run_job(job, store)
-    return [store.record(row.key) for study in plan.outline.studies.values() for row in study.rows]
+    return [store.record(row.parts["training"]) for row in plan.outline.rows()]
 
 
 def fedsiege(*arguments, cwd, **environment):
@@ -77,3 +81,25 @@ def computed(output):
     for stage, count in re.findall(r"(\w+) \w+: computed (\d+) of", output):
         counts[stage] += int(count)
     return dict(counts)
+
+
+def personalized(**settings):
+    return PersonalizedStudy.model_validate(
+        {"kind": "personalized", "dataset": "digits"} | settings
+    )
+
+
+def client_images(cell, seed=0, dtype=torch.float32, device="cpu"):
+    """The clients' training and test images."""
+    source = _source("digits")
+    pixels = torch.from_numpy(np.concatenate([source.train.inputs, source.test.inputs]))
+    labels = np.concatenate([source.train.labels, source.test.labels])
+    dealt = split_clients(labels, 10, cell, seed)
+    return tuple(
+        Images(
+            pixels[dealt[f"clients/{use}/rows"]].to(device, dtype) / 255,
+            torch.tensor(labels[dealt[f"clients/{use}/rows"]], device=device),
+            tuple(dealt[f"clients/{use}/sizes"].tolist()),
+        )
+        for use in ("train", "test")
+    )

@@ -1,7 +1,7 @@
 import pytest
 import torch
-from builders import cells, data_for
 
+from builders import cells, data_for
 from fedsiege.streams import Stream
 from fedsiege.study.attacks import ActiveAttack
 from fedsiege.vertical.party import Feed

@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from reference import top
 
 from fedsiege.study.defenses import CcVfed
 from fedsiege.vertical.defenses.cc_vfed import contributions, highest, suspects, vote
+from reference import top
 
 
 def test_a_contribution_is_a_dot_product_that_keeps_its_sign():

@@ -3,6 +3,7 @@ import sqlite3
 
 import pandas as pd
 import pytest
+
 from builders import ROOT, computed, fedsiege
 
 STUDY = """\

@@ -2,11 +2,12 @@
 
 import pytest
 import torch
-from builders import PAPER_ATTACKS, carry_out, cells, data_for, plan_of
 
+from builders import PAPER_ATTACKS, carry_out, cells, data_for, plan_of
 from fedsiege.study.compute import Compute
 from fedsiege.vertical.trainer import Run
 from fedsiege.worker.vertical import make_trainer
+from test_federation import trained
 
 pytestmark = pytest.mark.cuda
 
@@ -49,3 +50,19 @@ def test_a_study_trains_on_the_gpu(tmp_path, store):
     undefended, _ = carry_out(plan, store)
     assert undefended.provenance["device"] == torch.cuda.get_device_name()
     assert undefended.result["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("network", ["mlp", "cnn"])
+@pytest.mark.parametrize("method", ["local_adv", "pfeddef"])
+def test_a_federation_on_a_gpu_matches_the_cpu_in_float64(method, network):
+    cpu, gpu = (trained(method, network=network, device=device) for device in ("cpu", "cuda"))
+    for name, value in cpu.items():
+        torch.testing.assert_close(gpu[name].cpu(), value, atol=1e-6, rtol=0)
+
+
+def test_a_personalized_study_runs_on_the_gpu(tmp_path, store):
+    study = {"kind": "personalized", "dataset": "digits", "methods": ["pfeddef"]}
+    plan = plan_of(tmp_path, study, gpu=True)
+    carry_out(plan, store)
+    scores = store.record(plan.outline.rows()[0].parts["internal"]).result
+    assert scores["adv_accuracy"] < 0.6 < scores["accuracy"]

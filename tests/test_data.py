@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from builders import cells, data_for
 from sklearn.datasets import load_breast_cancer
 
+from builders import cells, data_for
 from fedsiege.data import embedded
 from fedsiege.data.arrays import Samples
 from fedsiege.data.features import subsample, widths

@@ -12,13 +12,13 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
-from builders import ROOT, carry_out, plan_of
 from PIL import Image
 from torchvision.datasets import CIFAR10
 
+from builders import ROOT, carry_out, plan_of
 from fedsiege.data import cifar, images
 from fedsiege.errors import UserError
-from fedsiege.report.caveats import caveat
+from fedsiege.report.runs import caveat
 
 JPEG_COPY = ROOT.parent / "shared" / "data" / "cifar10-jpeg.tar.xz"
 
@@ -202,8 +202,9 @@ def test_images_train_and_their_content_alone_decides_the_keys(folder, tmp_path,
     first = plan("set")
     (record,) = carry_out(first, store)
     assert record.progress == 2
-    assert "Reduced" in caveat(record)
-    assert "PNG images, not the official files" in caveat(record)
+    note = caveat(first.outline.studies["study"], record)
+    assert "Reduced" in note
+    assert "PNG images, not the official files" in note
     moved = shutil.copytree(folder, tmp_path / "moved", copy_function=shutil.copyfile)
     (moved / "notes.txt").write_text("no data")
     assert plan("moved").runs() == first.runs()

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 import pytest
-from builders import ROOT, carry_out, computed, fedsiege, plan_of
 
+from builders import ROOT, carry_out, computed, fedsiege, plan_of
 from fedsiege.report.results import build
 
 STUDY = {
@@ -160,4 +160,8 @@ def test_a_dry_run_of_the_paper_suite_lists_every_cell(project):
     output = project.run("snakemake", "--dry-run", "--config", "suite=paper")
     cells = {line.strip() for line in output.splitlines() if ", defense " in line}
     assert len(cells) == 284
+    assert (
+        sum(", method " in line and "attack" not in line for line in {*output.splitlines()}) == 16
+    )
     assert "Warning: no GPU" in output
+    assert "paths: {celeba: PATH}" in output

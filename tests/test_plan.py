@@ -3,8 +3,8 @@ import subprocess
 import sys
 
 import pytest
-from builders import ROOT, plan_of
 
+from builders import ROOT, plan_of
 from fedsiege.plan import keys
 from fedsiege.plan.keys import digest
 from fedsiege.plan.planner import make_plan

@@ -4,9 +4,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from builders import carry_out, plan_of
 from scipy import stats
 
+from builders import carry_out, plan_of
 from fedsiege.report import manifest, published
 from fedsiege.report.claims import difference
 from fedsiege.report.formats import csv_bytes, latex_text, markdown_text

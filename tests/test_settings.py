@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from builders import ROOT
 
+from builders import ROOT
 from fedsiege.errors import UserError
 from fedsiege.plan.planner import make_plan
 from fedsiege.study.files import load

@@ -1,10 +1,10 @@
 import pytest
-from builders import carry_out, plan_of
 from mlflow import MlflowClient
-from test_worker import STUDY, interrupt
 
+from builders import carry_out, plan_of
 from fedsiege.errors import UserError
 from fedsiege.report.tracking import Tracker
+from test_worker import STUDY, interrupt
 
 
 def test_curves_arrive_during_training_and_nothing_is_logged_twice(tmp_path, store, monkeypatch):

@@ -4,13 +4,13 @@ import random
 
 import pytest
 import torch
-from builders import PAPER_ATTACKS, cells, data_for
-from reference import PlainRun, tamper
 from torch.nn import functional
 
+from builders import PAPER_ATTACKS, cells, data_for
 from fedsiege.streams import Stream
 from fedsiege.vertical.defenses import Defense
 from fedsiege.vertical.trainer import Run, Trainer, batches
+from reference import PlainRun, tamper
 
 VARIANTS = [
     {"name": "cc_vfed", "threshold": threshold, "history": history}

@@ -7,9 +7,9 @@ import threading
 import numpy as np
 import pytest
 import torch
-from builders import carry_out, cells, data_for, plan_of
 from safetensors.numpy import save_file
 
+from builders import carry_out, cells, data_for, plan_of
 from fedsiege.errors import UserError
 from fedsiege.store.store import Store
 from fedsiege.study.compute import Compute

@@ -1,4 +1,8 @@
-"""SGD with momentum, in one pass over the weights."""
+"""SGD with momentum, in one pass over the weights.
+
+The rule acts on each value alone, so it serves a stack of models as it serves one. It is
+PyTorch's, called without `torch.optim.SGD`, whose first use costs a second of imports.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,32 +16,39 @@ def stepped_rate(initial: float, milestones: Sequence[int], finished: int) -> fl
     return initial * 0.1 ** sum(finished >= milestone for milestone in milestones)
 
 
-class Sgd:
-    """PyTorch's update rule without `torch.optim.SGD`, whose first use costs a second of imports.
+def sgd_step(
+    parameters: list[Tensor],
+    gradients: Sequence[Tensor],
+    velocities: Sequence[Tensor],
+    rate: float,
+    momentum: float,
+    weight_decay: float,
+) -> None:
+    with torch.no_grad():
+        sgd(
+            parameters,
+            # The fused kernel walks raw memory, so all three must be laid out alike.
+            [gradient.contiguous() for gradient in gradients],
+            list(velocities) if momentum else [None] * len(parameters),
+            foreach=False,
+            fused=not parameters[0].is_meta,
+            lr=rate,
+            momentum=momentum,
+            weight_decay=weight_decay,
+            dampening=0.0,
+            nesterov=False,
+            maximize=False,
+        )
 
-    The rule acts on each value alone, so it serves a stack of runs as it serves one.
-    """
+
+class Sgd:
+    """A fixed set of parameters, with their momentum."""
 
     def __init__(self, named: Mapping[str, Tensor], momentum: float, weight_decay: float) -> None:
         self.parameters = list(named.values())
         self.velocities = {name: torch.zeros_like(value) for name, value in named.items()}
         self.rate = 0.0
-        self._momentum = momentum
-        self._weight_decay = weight_decay
+        self._rule = (momentum, weight_decay)
 
     def step(self, gradients: Sequence[Tensor]) -> None:
-        with torch.no_grad():
-            sgd(
-                self.parameters,
-                # The fused kernel walks raw memory, so all three must be laid out alike.
-                [gradient.contiguous() for gradient in gradients],
-                list(self.velocities.values()) if self._momentum else [],
-                foreach=False,
-                fused=not self.parameters[0].is_meta,
-                lr=self.rate,
-                momentum=self._momentum,
-                weight_decay=self._weight_decay,
-                dampening=0.0,
-                nesterov=False,
-                maximize=False,
-            )
+        sgd_step(self.parameters, gradients, list(self.velocities.values()), self.rate, *self._rule)

@@ -19,6 +19,14 @@ def generator(seed: int, purpose: str, device: torch.device = CPU) -> torch.Gene
     return source.manual_seed(int.from_bytes(digest[:7], "little"))
 
 
+def seed_default(seed: int, purpose: str, device: torch.device = CPU) -> None:
+    """For layers that take no generator, such as dropout and PyTorch's initializers."""
+    value = generator(seed, purpose).initial_seed()
+    torch.default_generator.manual_seed(value)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(value)
+
+
 class Stream:
     """One stream for each run of a stack. Every draw has a leading run axis.
 

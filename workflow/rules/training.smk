@@ -30,6 +30,13 @@ use rule clean_pretraining as defended_training with:
         "logs/defended/{job}.log",
 
 
+use rule clean_pretraining as attack_evaluation with:
+    output:
+        touch(plan.receipt("evaluate", "{job}")),
+    log:
+        "logs/evaluate/{job}.log",
+
+
 rule pretrain:
     input:
         ancient(plan.views("pretrain")),
@@ -43,3 +50,8 @@ rule attacked:
 rule defended:
     input:
         ancient(plan.views("defended")),
+
+
+rule evaluate:
+    input:
+        ancient(plan.views("evaluate")),

@@ -74,7 +74,7 @@ def _members(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
                 if wanted(member.name, member.size) and (file := tar.extractfile(member)):
                     yield PurePosixPath(member.name), file.read()
             # tarfile stops in silence at a missing or spoiled header. A whole tar ends in zeros.
-            rest = tar.fileobj.read() if tar.fileobj else b""
+            rest = tar.fileobj.read(-1) if tar.fileobj else b""
             if not rest or rest.strip(b"\0"):
                 raise EOFError
 

@@ -14,7 +14,7 @@ from fedsiege.study.compute import Compute
 FORMAT = 1
 """The version of every file in a store."""
 
-Stage = Literal["download", "partition", "pretrain", "attacked", "defended"]
+Stage = Literal["download", "partition", "pretrain", "attacked", "defended", "evaluate"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
 
@@ -54,12 +54,20 @@ class Job(BaseModel):
 class Row(BaseModel):
     """One run, as a study lists it."""
 
-    key: str
     columns: dict[str, Any]
+    parts: dict[str, str]
+    """The key of its `training`, and of each evaluation that is a node of its own."""
+
+    @property
+    def key(self) -> str:
+        return self.parts["training"] if len(self.parts) == 1 else digest(self.parts)
 
 
 class StudyOutline(BaseModel):
     kind: str
+    preset: str | None
+    departures: str
+    """How its settings differ from the paper's."""
     rows: list[Row]
 
 
@@ -70,6 +78,9 @@ class Outline(BaseModel):
     suite: str | None
     studies: dict[str, StudyOutline]
     keys: dict[Stage, list[str]]
+
+    def rows(self) -> list[Row]:
+        return [row for study in self.studies.values() for row in study.rows]
 
     @cached_property
     def id(self) -> str:

@@ -6,9 +6,13 @@ from collections.abc import Container, Hashable
 from dataclasses import dataclass
 
 from fedsiege.errors import UserError
-from fedsiege.plan import vertical
+from fedsiege.plan import personalized, vertical
 from fedsiege.plan.graph import STAGES, Graph, Job, Node, Outline, Stage, Step, StudyOutline
+from fedsiege.study.datasets import NO_CELEBA
+from fedsiege.study.departures import departures
 from fedsiege.study.files import Request
+from fedsiege.study.suite import Study
+from fedsiege.study.vertical import VerticalStudy
 
 MAX_RUNS = 200_000
 SHORT_JOB_SECONDS = 15
@@ -25,24 +29,28 @@ class Plan:
     gpu: bool
 
     def runs(self) -> set[str]:
-        return {row.key for study in self.outline.studies.values() for row in study.rows}
+        """The keys of every run's training and evaluations."""
+        return {key for row in self.outline.rows() for key in row.parts.values()}
 
     def forecast(self, finished: Container[str]) -> str:
         """How many runs there are, and roughly what the missing ones cost."""
-        runs = self.runs()
-        missing = sum(key not in finished for key in runs)
+        runs = {row.key: row.parts.values() for row in self.outline.rows()}
+        missing = sum(any(key not in finished for key in parts) for parts in runs.values())
         seconds = sum(cost for key, cost in self.seconds.items() if key not in finished)
         if not missing:
             return f"{len(runs):,} runs, all finished."
         cost = f"{seconds / 3600:,.0f} core-hours"
         if seconds < 2 * 3600:
-            cost = f"{max(1, round(seconds / 60))} core-minutes"
-        text = f"{len(runs):,} runs, {missing:,} to train: roughly {cost} on a CPU."
+            cost = f"{round(seconds / 60)} core-minutes" if seconds >= 90 else "a core-minute"
+        text = f"{len(runs):,} runs, {missing:,} to do: roughly {cost} on a CPU."
         if seconds > LONG_SUITE_SECONDS and not self.gpu:
             text += (
                 "\nWarning: no GPU was found, and this suite is meant for one. It can be stopped "
                 "and resumed at any time."
             )
+        downloads = (node for job in self.jobs if job.stage == "download" for node in job.nodes)
+        if any(node.settings["name"] == "celeba" and not node.path for node in downloads):
+            text += f"\nWarning: the CelebA studies will fail. {NO_CELEBA}"
         return text
 
 
@@ -55,10 +63,7 @@ def make_plan(request: Request, gpu: bool) -> Plan:
             "Use fewer seeds, attacks, attackers or defenses."
         )
     graph = Graph()
-    studies = {
-        name: StudyOutline(kind=study.kind, rows=vertical.add_study(graph, study, gpu))
-        for name, study in request.studies.items()
-    }
+    studies = {name: _add_study(graph, study, gpu) for name, study in request.studies.items()}
     keys: dict[Stage, list[str]] = {stage: [] for stage in STAGES}
     for key, (step, _) in graph.nodes.items():
         keys[step.stage].append(key)
@@ -68,6 +73,14 @@ def make_plan(request: Request, gpu: bool) -> Plan:
         {key: step.seconds for key, (step, _) in graph.nodes.items()},
         gpu,
     )
+
+
+def _add_study(graph: Graph, study: Study, gpu: bool) -> StudyOutline:
+    if isinstance(study, VerticalStudy):
+        preset, rows = None, vertical.add_study(graph, study, gpu)
+    else:
+        preset, rows = study.preset, personalized.add_study(graph, study)
+    return StudyOutline(kind=study.kind, preset=preset, departures=departures(study), rows=rows)
 
 
 def _jobs(planned: list[tuple[Step, Node]]) -> list[Job]:

@@ -1,10 +1,11 @@
-"""The node that brings a data set into the store."""
+"""The nodes that bring data sets and pretrained weights into the store."""
 
 from importlib.util import find_spec
 from pathlib import Path
 
 from fedsiege.plan.graph import Graph, Step
-from fedsiege.study.datasets import Dataset, ImageFiles
+from fedsiege.study.datasets import CelebA, Dataset, ImageDataset, ImageFiles
+from fedsiege.study.federation import MobileNet
 
 _EMBEDDED = {"bcw": "breast_cancer.csv", "digits": "digits.csv.gz"}
 
@@ -16,21 +17,31 @@ def _embedded_file(name: str) -> Path:
     return Path(str(package.origin)).parent / "datasets" / "data" / _EMBEDDED[name]
 
 
-def add_source(graph: Graph, dataset: Dataset) -> str:
-    path = dataset.path if isinstance(dataset, ImageFiles) else None
-    if not isinstance(dataset, ImageFiles):
-        module, content = "embedded", graph.content(_embedded_file(dataset.name))
+def _add(graph: Graph, task: str, name: str, module: str, path: Path | None) -> str:
+    if name in _EMBEDDED:
+        content = graph.content(_embedded_file(name))
     else:
-        # The download is checked against its published checksum, so its name identifies it.
-        module, content = "images", graph.content(path) if path else "download"
+        # A download is checked against its published checksum, so its name identifies it.
+        content = graph.content(path) if path else "download"
     step = Step(
         stage="download",
-        task="data.download",
-        settings={"name": dataset.name, "content": content},
+        task=task,
+        settings={"name": name, "content": content},
         modules=(f"fedsiege.data.{module}",),
-        title=dataset.name,
+        title=name,
         stack=module,
-        seconds=10 if module == "images" else 0.1,
+        seconds=0.1 if name in _EMBEDDED else 20,
         path=str(path) if path else None,
     )
     return graph.add(step)
+
+
+def add_source(graph: Graph, dataset: Dataset | ImageDataset) -> str:
+    if not isinstance(dataset, ImageFiles):
+        return _add(graph, "data.download", dataset.name, "embedded", None)
+    module = "celeba" if isinstance(dataset, CelebA) else "images"
+    return _add(graph, "data.download", dataset.name, module, dataset.path)
+
+
+def add_weights(graph: Graph, network: MobileNet) -> str:
+    return _add(graph, "data.download_weights", network.name, "weights", network.path)

@@ -73,5 +73,5 @@ def add_study(graph: Graph, study: VerticalStudy, gpu: bool) -> list[Row]:
             if cell.training.clean_epochs:
                 parents["start"] = graph.add(pretraining, seed, data=data)
             key = graph.add(training, seed, **parents)
-            rows.append(Row(key=key, columns=columns | {"seed": seed}))
+            rows.append(Row(columns=columns | {"seed": seed}, parts={"training": key}))
     return rows

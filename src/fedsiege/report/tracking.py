@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from fedsiege.errors import UserError
 from fedsiege.plan.graph import Outline, Row
-from fedsiege.report.caveats import caveat
+from fedsiege.report.runs import caveat
 from fedsiege.store.records import Record
 from fedsiege.store.store import Store
 from fedsiege.study.fields import flatten, plain
@@ -70,16 +70,21 @@ class Tracker:
 
     def sync(self, keys: set[str] | None = None, stop: threading.Event | None = None) -> int:
         """Log what MLflow lacks of these runs, or of all. Returns how many runs it completed."""
-        finished, started, completed = self._store.finished(), self._store.started(), 0
-        wanted = (finished | started) if keys is None else keys & (finished | started)
-        rows = [(n, r) for n, s in self._outline.studies.items() for r in s.rows if r.key in wanted]
+        finished, completed = self._store.finished(), 0
+        begun = finished | self._store.started()
+        rows = [
+            (name, row)
+            for name, study in self._outline.studies.items()
+            for row in study.rows
+            if row.parts["training"] in begun and (keys is None or row.key in keys)
+        ]
         if not rows:
             return 0
         with self._sole_writer() as client:
             for done, (study, row) in enumerate(rows):
                 if stop and stop.is_set():
                     break
-                completed += self._log(client, study, row, row.key in finished)
+                completed += self._log(client, study, row, finished)
                 if time.monotonic() - self._last_said > PROGRESS_SECONDS and completed:
                     print(f"MLflow: {len(rows) - done:,} runs waiting", file=sys.stderr, flush=True)
                     self._last_said = time.monotonic()
@@ -87,12 +92,15 @@ class Tracker:
 
     def follow(self, stop: threading.Event) -> None:
         """Log the runs that are unfinished now, while they train, until `stop` is set."""
-        keys = {row.key for study in self._outline.studies.values() for row in study.rows}
-        keys -= self._store.finished()
+        keys = self._unfinished()
         while keys and not stop.wait(POLL_SECONDS):
-            finished = self._store.finished()
+            later = self._unfinished()
             self.sync(keys, stop)
-            keys -= finished
+            keys = later
+
+    def _unfinished(self) -> set[str]:
+        finished = self._store.finished()
+        return {row.key for row in self._outline.rows() if not finished >= {*row.parts.values()}}
 
     @contextmanager
     def _sole_writer(self) -> Iterator["MlflowClient"]:
@@ -134,21 +142,20 @@ class Tracker:
             self._experiments[name] = id, mirrors
         return self._experiments[name]
 
-    def _log(self, client: "MlflowClient", study: str, row: Row, finished: bool) -> bool:
-        from mlflow.entities import Metric, Param, RunTag
+    def _log(self, client: "MlflowClient", study: str, row: Row, stored: set[str]) -> bool:
+        """Sends what is new of one run. Returns whether that completed it."""
+        from mlflow.entities import Metric, Param
 
         experiment, mirrors = self._experiment(client, study)
-        mirror = mirrors.get(row.key)
+        mirror, key = mirrors.get(row.key), row.parts["training"]
         if mirror and mirror.finished:
             return False
-        record = self._store.record(row.key) if finished else self._store.checkpoint_record(row.key)
+        finished = stored >= {*row.parts.values()}
+        record = self._store.record(key) if key in stored else self._store.checkpoint_record(key)
         if not record or (mirror and not finished and record.progress <= mirror.epochs):
             return False
-        tags = _tags(row, record)
-        if mirror:
-            changed = [RunTag(key, value) for key, value in tags.items()]
-        else:
-            started, changed = int(1000 * record.started), []
+        if not mirror:
+            started, tags = int(1000 * record.started), self._tags(study, row, record)
             run = client.create_run(experiment, started, tags, _name(row))
             mirror = mirrors[row.key] = _Mirror(run.info.run_id, started, finished=False)
         metrics = [
@@ -156,25 +163,30 @@ class Tracker:
             for curve, values in record.curves.items()
             for epoch, value in enumerate(values[mirror.epochs :], mirror.epochs)
         ]
-        metrics += [Metric(k, float(v), mirror.started, 0) for k, v in record.result.items()]
         settings = flatten(record.settings) | {"seed": record.seed}
-        params = [Param(key, plain(value)) for key, value in settings.items()]
-        client.log_batch(mirror.id, metrics, params, changed)
+        for part in row.parts if finished else ():
+            own = record if part == "training" else self._store.record(row.parts[part])
+            prefix = "" if part in ("training", "internal") else f"{part}."
+            scores = {prefix + k: float(v) for k, v in own.result.items() if k not in own.curves}
+            metrics += [Metric(name, value, mirror.started, 0) for name, value in scores.items()]
+            settings |= flatten(own.settings, "evaluation.") if part == "internal" else {}
+        params = [Param(name, plain(value)) for name, value in settings.items()]
+        client.log_batch(mirror.id, metrics, params)
         mirror.epochs, mirror.finished = record.progress, finished
         if finished:
             client.set_terminated(mirror.id, end_time=int(1000 * record.saved))
         return finished
 
+    def _tags(self, name: str, row: Row, record: Record) -> dict[str, str]:
+        study = self._outline.studies[name]
+        tags = {KEY_TAG: row.key, "caveat": caveat(study, record), "preset": study.preset}
+        tags |= {f"provenance.{fact}": value for fact, value in record.provenance.items()}
+        tags |= {f"fedsiege.{role}": key for role, key in (record.parents | row.parts).items()}
+        return {tag: value for tag, value in tags.items() if value}
+
 
 def _name(row: Row) -> str:
-    """The columns that tell a study's runs apart, most telling first."""
+    """The columns that tell a study's runs apart."""
     columns = {name: value for name, value in reversed(row.columns.items()) if value != ""}
     del columns["dataset"]
     return ", ".join(f"{name} {value}" for name, value in columns.items())
-
-
-def _tags(row: Row, record: Record) -> dict[str, str]:
-    tags = {f"provenance.{name}": value for name, value in record.provenance.items()}
-    tags |= {f"fedsiege.parent.{role}": key for role, key in record.parents.items()}
-    note = {"caveat": text} if (text := caveat(record)) else {}
-    return {KEY_TAG: row.key} | tags | note

@@ -52,7 +52,7 @@ def _checksum(arrays: Mapping[str, "Array"]) -> str:
     total = hashlib.sha256()
     for name in sorted(arrays):
         total.update(name.encode())
-        total.update(arrays[name].data)
+        total.update(arrays[name].ravel().data)
     return total.hexdigest()
 
 

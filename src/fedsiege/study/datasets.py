@@ -7,7 +7,19 @@ from pydantic import Field, ValidationInfo, model_validator
 
 from fedsiege.study.fields import ByName, Named, Number, Whole, problem
 
+NO_CELEBA = (
+    "CelebA is not downloaded, because its license must be accepted first. Get it from "
+    "mmlab.ie.cuhk.edu.hk/projects/CelebA.html, and name its folder in a study as "
+    "dataset: {name: celeba, path: PATH}, or in params.yaml as paths: {celeba: PATH}."
+)
+
 Rows = Annotated[Whole, Field(ge=2)]
+
+
+def locate(path: str | Path, info: ValidationInfo) -> Path:
+    """A path starts at the file that names it."""
+    folder: Path = info.context["folder"] if info.context else Path()
+    return folder / Path(path).expanduser()
 
 
 class _Dataset(Named):
@@ -16,6 +28,10 @@ class _Dataset(Named):
     pixels: ClassVar[int] = 32 * 32
     """Pixels per image and training rows, for the cost estimate only."""
     rows: ClassVar[int] = 50_000
+    classes: ClassVar[int | None] = None
+
+    def require_path(self) -> None:
+        """Fails if there is no telling which data is meant."""
 
 
 class Bcw(_Dataset):
@@ -43,6 +59,7 @@ class Digits(_Dataset):
     columns = 8
     pixels = 8 * 8
     rows = 1347
+    classes = 10
 
 
 class ImageFiles(_Dataset):
@@ -57,16 +74,24 @@ class ImageFiles(_Dataset):
     def _locate(cls, given: object, info: ValidationInfo) -> object:
         if not (info.context and isinstance(given, dict)):
             return given
-        path = given.get("path") or info.context["paths"].get(given.get("name"))
+        path = given.get("path") or info.context["paths"].get(str(given.get("name")))
         if not isinstance(path, str | Path):
             return given
-        return given | {"path": info.context["folder"] / Path(path).expanduser()}
+        return given | {"path": locate(path, info)}
 
 
 class Cifar10(ImageFiles):
     name: Literal["cifar10"] = "cifar10"
 
     columns = 32
+    classes = 10
+
+
+class CelebA(ImageFiles):
+    name: Literal["celeba"] = "celeba"
+
+    pixels = 50 * 50
+    classes = 16
 
 
 class Images(ImageFiles):
@@ -74,5 +99,10 @@ class Images(ImageFiles):
 
     name: Literal["images"] = "images"
 
+    def require_path(self) -> None:
+        if not self.path:
+            raise problem("say where the images are: {name: images, path: ...}.", "dataset")
+
 
 Dataset = Annotated[Bcw | Digits | Cifar10 | Images, Field(discriminator="name"), ByName]
+ImageDataset = Annotated[Digits | Cifar10 | CelebA | Images, Field(discriminator="name"), ByName]

@@ -119,6 +119,26 @@ def plain(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
+def dataset_name(study: dict[str, Any]) -> str:
+    """The data set of a study that is not yet validated."""
+    dataset = study.get("dataset")
+    return str(dataset.get("name") if isinstance(dataset, dict) else dataset)
+
+
+def with_defaults(given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """Fills settings in, one level deep. A section that names another alternative stands alone."""
+    filled = defaults | given
+    for key, section in defaults.items():
+        if isinstance(section, dict) and key in given:
+            own = {} if given[key] is None else given[key]
+            own = _by_name(own) if "name" in section else own
+            if isinstance(own, dict) and own.get("name", section.get("name")) == section.get(
+                "name"
+            ):
+                filled[key] = section | own
+    return filled
+
+
 def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings under dotted names: `training.epochs`."""
     flat: dict[str, Any] = {}

@@ -95,7 +95,8 @@ def _explain(file: Path, root: Node, error: ErrorDetails) -> str:
     elif kind == "missing":
         text = "is required. Add it."
     elif kind == "union_tag_invalid":
-        text = f'unknown name "{facts["tag"]}". {suggest(facts["tag"], _quoted(facts))}'
+        chooser = facts["discriminator"].strip("'")
+        text = f'unknown {chooser} "{facts["tag"]}". {suggest(facts["tag"], _quoted(facts))}'
     elif kind == "union_tag_not_found":
         text = f"needs the key {facts['discriminator']}. Add it."
     elif kind == "literal_error":

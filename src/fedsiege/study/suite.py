@@ -3,13 +3,23 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from fedsiege.errors import suggest
 from fedsiege.study.fields import Distinct, OneOrMany, Settings, problem, refuse_repeats
+from fedsiege.study.personalized import PersonalizedStudy
 from fedsiege.study.vertical import VerticalStudy
 
-Study = VerticalStudy
+
+def _vertical_by_default(study: object) -> object:
+    return {"kind": "vertical"} | study if isinstance(study, dict) else study
+
+
+Study = Annotated[
+    VerticalStudy | PersonalizedStudy,
+    Field(discriminator="kind"),
+    BeforeValidator(_vertical_by_default),
+]
 
 PAPER_TABLES = "tables"
 """The folder of the papers' tables, which lies beside the studies' folders."""
@@ -19,7 +29,7 @@ class Suites(Settings):
     suite: str
     suites: dict[str, Annotated[tuple[str, ...], Field(min_length=1), OneOrMany, Distinct]]
     studies: dict[str, Study]
-    paths: dict[Literal["cifar10"], str | None] | None = None
+    paths: dict[Literal["cifar10", "celeba"], str | None] | None = None
     """Copies of data sets, for every study that gives no path of its own."""
 
     @model_validator(mode="after")

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from fedsiege.errors import suggest
 from fedsiege.study.attacks import ActiveAttack, AttackSettings, NoAttack
 from fedsiege.study.compute import Compute
-from fedsiege.study.datasets import Bcw, Dataset, Images
+from fedsiege.study.datasets import Bcw, Dataset
 from fedsiege.study.defenses import CcVfed, DefenseSettings, NoDefense
 from fedsiege.study.fields import (
     Count,
@@ -23,8 +23,10 @@ from fedsiege.study.fields import (
     Seeds,
     Settings,
     Whole,
+    dataset_name,
     problem,
     refuse_repeats,
+    with_defaults,
 )
 from fedsiege.study.networks import Mlp, NetworkSettings, ResNet
 
@@ -117,16 +119,8 @@ class VerticalStudy(Settings):
     def _dataset_defaults(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        dataset = given.get("dataset")
-        name = dataset.get("name") if isinstance(dataset, dict) else dataset
-        network, training = _DEFAULTS.get(str(name), _DEFAULTS["bcw"])
-        chosen = given.get("network") or {}
-        chosen = {"name": chosen} if isinstance(chosen, str) else chosen
-        if isinstance(chosen, dict) and chosen.get("name", network["name"]) == network["name"]:
-            chosen = network | chosen
-        changes = given.get("training") or {}
-        changes = training | changes if isinstance(changes, dict) else changes
-        return given | {"network": chosen, "training": changes}
+        network, training = _DEFAULTS.get(dataset_name(given), _DEFAULTS["bcw"])
+        return with_defaults(given, {"network": network, "training": training})
 
     @model_validator(mode="after")
     def _fits_the_data(self) -> Self:
@@ -136,8 +130,7 @@ class VerticalStudy(Settings):
             raise problem(text, "parties")
         if isinstance(self.dataset, Bcw) and isinstance(self.network, ResNet):
             raise problem("resnet needs images, and bcw is a table. Use mlp.", "network")
-        if isinstance(self.dataset, Images) and not self.dataset.path:
-            raise problem("say where the images are: {name: images, path: ...}.", "dataset")
+        self.dataset.require_path()
         return self
 
     @model_validator(mode="after")

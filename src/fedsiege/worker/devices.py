@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from fedsiege.errors import UserError
 from fedsiege.numerics import make_repeatable
 from fedsiege.study.compute import Compute
 
@@ -45,6 +46,16 @@ def memory_budget(device: torch.device, compute: Compute) -> float:
         torch.cuda.empty_cache()
         return GPU_MEMORY_SHARE * torch.cuda.mem_get_info(device)[0]
     return (compute.memory_gb or CPU_MEMORY_GB) * 1e9
+
+
+def halved(stack: int, device: torch.device) -> int:
+    """The size to try after a stack has run out of memory."""
+    if stack == 1:
+        raise UserError(
+            f"One run does not fit the memory of {describe(device)}. "
+            "Free the device, or lower training.batch_size."
+        ) from None
+    return (stack + 1) // 2
 
 
 def can_record(device: torch.device) -> bool:

@@ -23,7 +23,14 @@ class Assignment:
         self.compute = job.compute
         self.nodes: list[Node] = [n for n in job.nodes if not store.file(n.key).exists()]
         self._name = f"{job.stage} {job.id}"
-        self._last_said = time.monotonic()
+        self._last_said = self._last_saved = time.monotonic()
+
+    def checkpoint_due(self) -> bool:
+        """Whether the epoch that just ended should be checkpointed."""
+        due = time.monotonic() - self._last_saved >= self.compute.checkpoint_seconds
+        if due:
+            self._last_saved = time.monotonic()
+        return due
 
     def say(self, text: str) -> None:
         print(f"{self._name}: {text}", file=sys.stderr, flush=True)

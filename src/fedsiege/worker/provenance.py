@@ -11,7 +11,7 @@ from fedsiege.plan.graph import Node
 from fedsiege.plan.keys import PACKAGE
 from fedsiege.store.records import Record
 
-LIBRARIES = ("fedsiege", "torch", "numpy", "scikit-learn", "pillow")
+LIBRARIES = ("fedsiege", "torch", "torchvision", "numpy", "scipy", "scikit-learn", "pillow")
 
 
 def _version(library: str) -> str:
@@ -45,7 +45,10 @@ def new_record(node: Node, data: Record | None = None, device: str = "CPU") -> R
     """The record of a node that starts now, from the stored `data`."""
     provenance = {"code": node.code, **_environment(), "device": device}
     if data:
-        provenance |= {"data": data.checksum, "data_origin": data.result["origin"]}
+        provenance |= {
+            "data": data.provenance.get("data", data.checksum),  # of the source, not its partition
+            "data_origin": data.result["origin"],
+        }
     now = time.time()
     return Record(
         **node.model_dump(include={"key", "task", "settings", "seed", "parents"}),

@@ -1,6 +1,5 @@
 """The task of the vertical training stages: stacks, checkpoints and results."""
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,7 +9,6 @@ import torch
 from torch import Tensor
 
 from fedsiege.data.arrays import Array
-from fedsiege.errors import UserError
 from fedsiege.plan.graph import Node
 from fedsiege.store.records import Record
 from fedsiege.study.compute import Compute
@@ -92,12 +90,7 @@ class _Group:
             try:
                 self._train_stack(stack)
             except torch.OutOfMemoryError:
-                if len(stack) == 1:
-                    raise UserError(
-                        f"One run does not fit the memory of {self._device_name}. Free the "
-                        "device, lower training.batch_size, or set training.precision: bfloat16."
-                    ) from None
-                size = math.ceil(len(stack) / 2)
+                size = devices.halved(len(stack), self._data.device)
                 self._work.say(f"out of memory; trying stacks of {size}")
             members = [m for m in members if not self._work.store.file(m[0].key).exists()]
 
@@ -117,17 +110,14 @@ class _Group:
         trainer = make_trainer([member.run for member in stack], self._data, work.compute)
         if stack[0].state:
             trainer.load([{n: torch.from_numpy(a) for n, a in m.state.items()} for m in stack])
-        last_saved = time.monotonic()
         for epoch in range(stack[0].record.progress, training.epochs):
             for name, values in trainer.train_epoch(epoch).items():
                 for member, value in zip(stack, values.tolist(), strict=True):
                     member.record.curves.setdefault(name, []).append(value)
-            due = time.monotonic() - last_saved >= work.compute.checkpoint_seconds
-            if due and epoch + 1 < training.epochs:
+            if epoch + 1 < training.epochs and work.checkpoint_due():
                 for member, state in zip(stack, _per_run(trainer.state()), strict=True):
                     member.record.saved = time.time()
                     work.store.save_checkpoint(member.record, state)
-                last_saved = time.monotonic()
             work.progress(f"epoch {epoch + 1} of {training.epochs}, stack of {len(stack)}")
         self._finish(stack, trainer)
 

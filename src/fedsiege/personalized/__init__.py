@@ -1,0 +1,1 @@
+"""Personalized federated learning and evasion attacks on it (pFedDef). No files, no MLflow."""

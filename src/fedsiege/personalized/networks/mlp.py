@@ -1,0 +1,31 @@
+"""A perceptron with one hidden layer, for very small images."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from fedsiege.personalized.networks import Network, State
+from fedsiege.study.federation import Perceptron
+
+
+class _Stacked(Network):
+    cpu_models = 64
+    cpu_rows = 2048
+
+    def _forward(self, state: State, inputs: Tensor, training: bool) -> Tensor:
+        def linear(layer: str, x: Tensor) -> Tensor:
+            return torch.baddbmm(state[f"{layer}.bias"].unsqueeze(2), state[f"{layer}.weight"], x)
+
+        return linear("3", linear("1", inputs.flatten(2).mT).relu_()).mT
+
+
+def build(settings: Perceptron, shape: tuple[int, ...], classes: int) -> Network:
+    inputs, hidden = math.prod(shape), settings.hidden
+
+    def make() -> nn.Module:
+        return nn.Sequential(
+            nn.Flatten(), nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, classes)
+        )
+
+    return _Stacked(make, head="3.", channels=shape[0], floats=4 * (inputs + hidden))

@@ -1,0 +1,97 @@
+"""Projected gradient descent (Madry et al., 2018), on images in [0, 1]."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from fedsiege.personalized.clients import Predictors
+from fedsiege.study.pgd import Loss, Pgd
+
+
+def badness(logits: Tensor, labels: Tensor, loss: Loss) -> Tensor:
+    """How badly each row's label fares, [row]. An attack raises it, or lowers it for a target."""
+    own = logits.gather(1, labels[:, None])[:, 0]
+    if loss == "logit":
+        return -own
+    others = logits.scatter(1, labels[:, None], -math.inf)
+    # Cross-entropy is the softplus of these log-odds, so both gradients point the same way. But
+    # its own rounds to 0 where a model is confident, which would pass for robustness.
+    return (others.logsumexp(dim=1) if loss == "cross_entropy" else others.max(dim=1).values) - own
+
+
+def _length(x: Tensor) -> Tensor:
+    length: Tensor = torch.linalg.vector_norm(x, dim=(1, 2, 3), keepdim=True)
+    return length.clamp_min(torch.finfo(x.dtype).tiny)
+
+
+def _unit(x: Tensor) -> Tensor:
+    return x / _length(x)
+
+
+def project(change: Tensor, settings: Pgd) -> Tensor:
+    if settings.norm == "linf":
+        return change.clamp(-settings.radius, settings.radius)
+    return change * (settings.radius / _length(change)).clamp(max=1)
+
+
+def random_start(images: Tensor, settings: Pgd, random: torch.Generator) -> Tensor:
+    """A point drawn evenly from the ball, or the authors' one-sided noise."""
+    shape, size = images.shape, images[0].numel()
+    if settings.start == "positive":
+        noise = torch.rand(shape, generator=random) / (1 if settings.norm == "linf" else size**0.5)
+    elif settings.norm == "linf":
+        noise = 2 * torch.rand(shape, generator=random) - 1
+    else:
+        reach = torch.rand(len(images), 1, 1, 1, generator=random) ** (1 / size)
+        noise = reach * _unit(torch.randn(shape, generator=random))
+    return settings.radius * noise.to(images)
+
+
+def pgd(
+    model: Callable[[Tensor], Tensor],
+    images: Tensor,
+    labels: Tensor,
+    settings: Pgd,
+    random: torch.Generator,
+    targeted: bool = False,
+) -> Tensor:
+    """Adversarial images. `labels` are the true classes, or the targets if `targeted`.
+
+    Of several restarts and losses, each image keeps the result that `model` itself rates worst.
+    """
+    sign = -1 if targeted else 1
+    signed = settings.direction == "sign" or settings.norm == "linf"
+    candidates = []
+    for loss in settings.losses * settings.restarts:
+        x = (images + random_start(images, settings, random)).clamp(0, 1)
+        for _ in range(settings.steps):
+            x.requires_grad_()
+            (gradient,) = torch.autograd.grad(badness(model(x), labels, loss).sum(), x)
+            gradient = gradient.nan_to_num().contiguous()
+            step = gradient.sign() if signed else _unit(gradient)
+            moved = torch.add(x.detach(), step, alpha=sign * settings.stride)
+            x = (images + project(moved - images, settings)).clamp(0, 1)
+        candidates.append(x)
+    if len(candidates) == 1:
+        return candidates[0]
+    with torch.no_grad():
+        harm = torch.stack([sign * badness(model(x), labels, "margin") for x in candidates])
+    return torch.stack(candidates)[harm.argmax(dim=0), torch.arange(len(images))]
+
+
+def craft(
+    predictors: Predictors,
+    clients: Tensor,
+    images: Tensor,
+    labels: Tensor,
+    settings: Pgd,
+    random: torch.Generator,
+    targeted: bool = False,
+) -> Tensor:
+    """Attacks each image on the classifier of its entry in `clients`."""
+    crafted = torch.empty_like(images)
+    for rows, model in predictors.batches(clients):
+        crafted[rows] = pgd(model, images[rows], labels[rows], settings, random, targeted)
+    return crafted

@@ -1,0 +1,84 @@
+"""Evasion attacks between clients, and their scores.
+
+Every threat uses the same images, the attackers' own test images, and scores them on the other
+clients. The threats differ in the model that the images are crafted on.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from fedsiege.personalized.clients import Images, Predictors
+from fedsiege.personalized.pgd import craft
+from fedsiege.streams import generator
+from fedsiege.study.federation import Evaluation
+
+
+def uniform(predictors: Predictors, clients: int) -> Predictors:
+    """Every client attacks the even mixture of these models."""
+    models = predictors.weights.shape[1]
+    return replace(predictors, weights=predictors.weights.new_full((clients, models), 1 / models))
+
+
+def draw_targets(labels: Tensor, classes: int, target: int | str, seed: int) -> Tensor:
+    if isinstance(target, int):
+        return torch.full_like(labels, target)
+    shift = torch.randint(1, classes, labels.shape, generator=generator(seed, "targets"))
+    return (labels + shift.to(labels.device)) % classes
+
+
+def _score(outcomes: Tensor, counted: Tensor, test: Images) -> tuple[float, Tensor]:
+    """The mean over attackers, and the [attacker, victim] matrix, from outcomes [victim, row].
+
+    An attacker with no counted image is left out of the mean.
+    """
+    hits, counts = (test.client_means(x.T.double()) for x in (outcomes & counted, counted))
+    others = 1 - torch.eye(len(test.sizes))
+    per_attacker = (hits * others).sum(dim=1) / (counts * others).sum(dim=1)
+    return per_attacker.nanmean().item(), hits / counts
+
+
+def evaluate(
+    victims: Predictors,
+    crafted_on: Predictors,
+    test: Images,
+    classes: int,
+    settings: Evaluation,
+    seed: int,
+) -> tuple[dict[str, float], dict[str, Tensor]]:
+    """The scores, and the attacker-by-victim matrices behind them."""
+    attack, clients = settings.attack, len(test.sizes)
+    kept = test.leading(torch.full((clients,), attack.samples))
+    sizes = tuple(min(size, attack.samples) for size in test.sizes)
+    test = Images(test.pixels[kept], test.labels[kept], sizes)
+    targets = draw_targets(test.labels, classes, attack.target, seed)
+
+    models, everywhere = test.owners, torch.ones(clients, len(test.labels), dtype=torch.bool)
+    counted = everywhere
+    if settings.threat == "white_box":
+        # Crafting every image on every victim would cost as many times more as there are clients.
+        # So an attacker's images are dealt out among the others, and each counts for its victim.
+        models = (test.owners + 1 + torch.arange(len(models)) % (clients - 1)) % clients
+        counted = models == torch.arange(clients)[:, None]
+
+    def guesses(labels: Tensor, targeted: bool) -> Tensor:
+        random = generator(seed, f"evaluation/{targeted}")
+        crafted = craft(crafted_on, models, test.pixels, labels, attack, random, targeted)
+        return victims.all_guesses(crafted).cpu()
+
+    clean = victims.all_guesses(test.pixels).cpu()
+    evaded, steered = guesses(test.labels, False), guesses(targets, True)
+    labels, targets = test.labels.cpu(), targets.cpu()
+    aimable = labels != targets
+    measured = {
+        "cross_accuracy": _score(clean == labels, everywhere, test),
+        "adv_accuracy": _score(evaded == labels, counted, test),
+        "target_hit": _score(steered == targets, counted & aimable, test),
+        "clean_target_hit": _score(clean == targets, everywhere & aimable, test),
+        "success_rate": _score(evaded != labels, counted & (clean == labels), test),
+    }
+    scores = {"accuracy": measured["cross_accuracy"][1].diagonal().mean().item()}
+    scores |= {name: mean for name, (mean, _) in measured.items()}
+    scores["skipped_attackers"] = int((test.client_means(aimable.double()) == 0).sum())
+    return scores, {name: matrix for name, (_, matrix) in measured.items()}

@@ -1,0 +1,89 @@
+"""The nodes of a personalized study: client partition, training, then attack evaluation."""
+
+from fedsiege.plan.graph import Graph, Row, Step
+from fedsiege.plan.sources import add_source, add_weights
+from fedsiege.study.federation import ClientSplit, Evaluation, MobileNet, PersonalizedCell
+from fedsiege.study.personalized import PersonalizedStudy
+
+_PASS_SECONDS = {"mlp": 1.5e-8, "cnn": 1e-7, "mobilenet_v2": 3e-6}
+"""A rough cost of a forward and backward pass on one CPU core, per image and pixel."""
+
+
+def _pass_seconds(cell: PersonalizedCell) -> float:
+    """One pass of every component over all of the federation's images."""
+    split, dataset = cell.split, cell.dataset
+    rows = split.rows or 1.2 * dataset.rows * cell.clients / (cell.clients + split.outsiders)
+    return rows * cell.components * dataset.pixels * _PASS_SECONDS[cell.network.name]
+
+
+def _modules(cell: PersonalizedCell, *others: str) -> tuple[str, ...]:
+    names = ("federation", f"networks.{cell.network.name}", *others)
+    return ("fedsiege.numerics", *(f"fedsiege.personalized.{name}" for name in names))
+
+
+def _training(study: PersonalizedStudy, cell: PersonalizedCell, title: str) -> Step:
+    passes = float(cell.training.rounds)
+    if adversarial := cell.adversarial:
+        passes *= 1 + adversarial.share * adversarial.attack.steps / adversarial.refresh
+    return Step(
+        stage="defended" if cell.adversarial else "pretrain",
+        task="personalized.train",
+        settings=cell.model_dump(mode="json"),
+        modules=_modules(cell),
+        title=title,
+        stack=cell,
+        seconds=passes * _pass_seconds(cell),
+        compute=study.compute,
+    )
+
+
+def _evaluation(
+    study: PersonalizedStudy, cell: PersonalizedCell, evaluation: Evaluation, title: str
+) -> Step:
+    attack = evaluation.attack
+    passes = 2 * attack.steps * attack.restarts * len(attack.losses)
+    return Step(
+        stage="evaluate",
+        task="personalized.evaluate",
+        settings=evaluation.model_dump(mode="json"),
+        modules=_modules(cell, "transfer"),
+        title=f"{title}, {evaluation.threat} attack",
+        stack=cell,
+        seconds=0.2 * passes * _pass_seconds(cell),
+        per_job=4,
+        compute=study.compute,
+    )
+
+
+def add_study(graph: Graph, study: PersonalizedStudy) -> list[Row]:
+    shape = f"{study.dataset.name}, {study.clients} clients"
+    inputs = {"source": add_source(graph, study.dataset)}
+    partition = Step(
+        stage="partition",
+        task="data.share_rows",
+        settings=study.model_dump(mode="json", include=set(ClientSplit.model_fields)),
+        modules=("fedsiege.data.clients",),
+        title=shape,
+        stack=inputs["source"],
+        seconds=0.2,
+    )
+    weights = {}
+    if isinstance(study.network, MobileNet) and study.network.pretrained:
+        weights["weights"] = add_weights(graph, study.network)
+    surrogate = _training(study, study.surrogate(), f"{shape}, the external surrogate")
+    rows = []
+    for method in study.methods:
+        cell, title = study.cell(method), f"{shape}, method {method.title}"
+        training = _training(study, cell, title)
+        steps = {t: _evaluation(study, cell, e, title) for t, e in study.evaluations(cell).items()}
+        for seed in study.seeds:
+            data = inputs | {"data": graph.add(partition, seed, **inputs)}
+            parts = {"training": graph.add(training, seed, **data, **weights)}
+            for threat, step in steps.items():
+                models = {"victims": parts["training"]}
+                if threat == "external":
+                    models["surrogate"] = graph.add(surrogate, seed, **data, **weights)
+                parts[threat] = graph.add(step, seed, **data, **models)
+            columns = {"dataset": study.dataset.name, "method": method.title, "seed": seed}
+            rows.append(Row(columns=columns, parts=parts))
+    return rows

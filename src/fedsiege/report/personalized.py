@@ -1,0 +1,205 @@
+"""The result files of one personalized study."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fedsiege.report import poster
+from fedsiege.report.formats import TextTable
+from fedsiege.report.personalized_figures import Point, heat_maps, tradeoff_figure
+from fedsiege.report.runs import StoredRun, cells_of
+from fedsiege.report.statistics import Estimate, describe_mean
+from fedsiege.store.store import Store
+
+SERIES = "method"
+"""The column whose values are compared, in metrics and plots."""
+
+HEADINGS = {
+    "accuracy": "Acc.",
+    "cross_accuracy": "Clean, across clients",
+    "adv_accuracy": "Adv. Acc.",
+    "target_hit": "Target Hit",
+}
+MAX_MAPS = 12
+
+
+@dataclass(frozen=True)
+class _Method:
+    title: str
+    runs: list[StoredRun]
+
+    @property
+    def role(self) -> str | None:
+        return poster.role(self.runs[0].training.settings)
+
+    @property
+    def threats(self) -> list[str]:
+        return [part for part in self.runs[0].parts if part != "training"]
+
+    @property
+    def heading(self) -> str:
+        diverged = sum(run.training.result["diverged"] for run in self.runs)
+        return self.title + (f" ({diverged} diverged)" if diverged else "")
+
+    def estimate(self, score: str, part: str = "internal") -> Estimate:
+        return Estimate.of(run.parts[part].result[score] for run in self.runs)
+
+
+def _methods(runs: Sequence[StoredRun]) -> list[_Method]:
+    return [_Method(columns["method"], members) for columns, members in cells_of(runs)]
+
+
+def _scores(run: StoredRun, threat: str) -> dict[str, Any]:
+    record = run.parts[threat]
+    result, attack = record.result, record.settings["attack"]
+    budget = {name: attack[name] for name in ("norm", "epsilon", "units")}
+    return {name: result[name] for name in poster.SCORES} | result | budget
+
+
+def headline(runs: Sequence[StoredRun]) -> dict[str, dict[str, float]]:
+    return {m.title: {s: m.estimate(s).mean for s in HEADINGS} for m in _methods(runs)}
+
+
+def frames(runs: Sequence[StoredRun], store: Store, preset: str) -> dict[str, pd.DataFrame]:
+    results, evaluations, summary, pairs = [], [], [], []
+    for run in runs:
+        facts = {"preset": preset} | run.training.result | {"key": run.row.key}
+        results.append(run.columns | _scores(run, "internal") | facts)
+        evaluations += [
+            run.columns | {"evaluation": threat} | _scores(run, threat) | facts
+            for threat in run.parts
+            if threat != "training"
+        ]
+        matrices = store.read(run.row.parts["internal"])[1]
+        attacker, victim = np.indices(matrices["adv_accuracy"].shape).reshape(2, -1)
+        scores = {name: matrices[name].ravel() for name in list(HEADINGS)[1:]}
+        pairs.append(pd.DataFrame(run.columns | {"attacker": attacker, "victim": victim} | scores))
+    dataset = runs[0].columns["dataset"]
+    for method in _methods(runs):
+        published = _published(dataset, method)
+        for threat in method.threats:
+            for score in HEADINGS:
+                estimate = method.estimate(score, threat)
+                summary.append(
+                    {"dataset": dataset, "method": method.title, "evaluation": threat}
+                    | {"score": score, "seeds": len(method.runs), "mean": estimate.mean}
+                    | dict(zip(("ci_low", "ci_high"), estimate.bounds(), strict=True))
+                    | {"poster": published.get(score) if threat == "internal" else None}
+                )
+    return {
+        "results.csv": pd.DataFrame(results),
+        "evaluations.csv": pd.DataFrame(evaluations),
+        "summary.csv": pd.DataFrame(summary),
+        "transfer.csv": pd.concat(pairs),
+    }
+
+
+def _published(dataset: str, method: _Method) -> dict[str, float]:
+    values = poster.INTERNAL.get(dataset, {}).get(method.role or "", ())
+    return dict(zip(poster.SCORES, values, strict=False))
+
+
+def _beside_poster(title: str, dataset: str, methods: list[_Method], note: str) -> TextTable:
+    groups = []
+    for method in methods:
+        share = method.estimate("adversarial_share", "training").mean
+        ours = [method.estimate(score).percent() for score in HEADINGS]
+        groups.append([[method.heading, "ours", *ours, f"{100 * share:.1f}"]])
+        if published := _published(dataset, method):
+            theirs = [f"{100 * published[s]:.0f}" if s in published else "" for s in HEADINGS]
+            groups[-1].append(["", "poster", *theirs, ""])
+    return TextTable(title, ["Method", "", *HEADINGS.values(), "Adv. share"], groups, note)
+
+
+def _threat_table(dataset: str, methods: list[_Method], note: str) -> TextTable:
+    threats = methods[0].threats
+    rows = [
+        [m.heading, m.estimate("cross_accuracy").percent()]
+        + [m.estimate("adv_accuracy", threat).percent() for threat in threats]
+        for m in methods
+    ]
+    header = ["Method", HEADINGS["cross_accuracy"], *threats]
+    return TextTable(f"{dataset}: Adv. Acc. under each threat", header, [rows], note)
+
+
+def _paired_table(dataset: str, methods: list[_Method], note: str) -> list[TextTable]:
+    """The comparisons behind the poster's claims."""
+    named = {method.role: method for method in methods}
+    claims = [("FedEM", "FedAvg"), ("Local", "FedEM"), ("FAT", "FedAvg"), ("pFedDef", "FedEM")]
+    claims += [("pFedDef", "FAT"), ("Prop.", "No Prop.")]
+    scores = [("internal", score) for score in HEADINGS]
+    scores += [(threat, "adv_accuracy") for threat in methods[0].threats[1:]]
+
+    def gap(first: _Method, second: _Method, threat: str, score: str) -> str:
+        a, b = (method.estimate(score, threat).sample for method in (first, second))
+        return Estimate.of(np.subtract(a, b)).percent("+")
+
+    rows = [
+        [f"{a} minus {b}", *(gap(named[a], named[b], *score) for score in scores)]
+        for a, b in claims
+        if a in named and b in named
+    ]
+    header = ["", *HEADINGS.values(), *(f"Adv. Acc., {threat}" for threat, _ in scores[4:])]
+    title = f"{dataset}: differences, paired by seed"
+    return [TextTable(title, header, [rows], note)] if rows else []
+
+
+def summary(
+    name: str, runs: Sequence[StoredRun], store: Store, caveat: str
+) -> tuple[list[TextTable], dict[str, bytes]]:
+    """The study's tables and figures."""
+    methods, dataset = _methods(runs), runs[0].columns["dataset"]
+    attack = runs[0].parts["internal"].settings["attack"]
+    budget = f"{attack['norm']} PGD with epsilon {attack['epsilon']:g} in {attack['units']} units"
+    budget = budget.replace("pixels units", "[0, 1] pixels")
+    note = f"{caveat} Percent: {describe_mean([len(methods[0].runs)])}; {budget}.".strip()
+    if any(run.parts["internal"].result["skipped_attackers"] for run in runs):
+        note += " Target Hit leaves out attackers who hold only the target class."
+    layouts = {
+        "plain training (the layout of Table 1)": poster.TABLE_1,
+        "adversarial training (the points of Figure 3)": poster.FIGURE_3[3:],
+        "robustness propagation (the layout of Table 2)": poster.TABLE_2,
+        "other methods": (None,),
+    }
+    tables = [
+        _beside_poster(f"{dataset}: {title}", dataset, chosen, note)
+        for title, roles in layouts.items()
+        if (chosen := [method for role in roles for method in methods if method.role == role])
+    ]
+    tables += [_threat_table(dataset, methods, note)] if len(methods[0].threats) > 1 else []
+    tables += _paired_table(dataset, methods, note)
+    maps = {}
+    for method in methods[:MAX_MAPS]:
+        first = method.runs[0]  # clients differ from seed to seed, so maps cannot be averaged
+        maps[method.title] = store.read(first.row.parts["internal"])[1]
+    seed = runs[0].columns["seed"]
+    return tables, {
+        "figure_3.png": tradeoff_figure(_points(dataset, methods), name, note),
+        "transfer.png": heat_maps(maps, f"{name}, seed {seed}", f"{caveat} {budget}."),
+    }
+
+
+def _points(dataset: str, methods: list[_Method]) -> dict[str, list[Point]]:
+    ours, theirs = [], []
+    for index, method in enumerate(methods):
+        hardened = bool(method.runs[0].training.settings["adversarial"])
+        style = (method.title, index, hardened)
+        ours.append(
+            Point(
+                *style,
+                method.estimate("accuracy"),
+                method.estimate("adv_accuracy"),
+                method.estimate("adv_accuracy", "external")
+                if "external" in method.threats
+                else None,
+            )
+        )
+        if published := _published(dataset, method):
+            external = poster.EXTERNAL_ADV_ACCURACY.get(dataset, {}).get(method.role or "")
+            accuracy, internal = (Estimate.of([published[score]]) for score in poster.SCORES[:2])
+            outside = None if external is None else Estimate.of([external])
+            theirs.append(Point(*style, accuracy, internal, outside))
+    return {"Ours": ours} | ({"Published, at the poster's scale": theirs} if theirs else {})

@@ -1,0 +1,55 @@
+"""What pFedDef's authors report: Kim, Madaan, Singh and Joe-Wong, "pFedDef: Grey-box Defense for
+Personalized Federated Learning".
+
+Tables 1 and 2 are printed in the poster. The CIFAR-10 values behind its Figure 3 come from the
+notebooks at github.com/tj-kim/FedEM.
+"""
+
+from typing import Any
+
+SCORES = ("accuracy", "adv_accuracy", "target_hit")
+
+TABLE_1 = ("Local", "FedEM", "FedAvg")
+FIGURE_3 = ("Local", "FedAvg", "FedEM", "Local + adv.", "FAT", "pFedDef")
+TABLE_2 = ("No Prop.", "Prop.")
+
+INTERNAL = {
+    "cifar10": {
+        "Local": (0.52, 0.38, 0.06),
+        "FedAvg": (0.81, 0.00, 0.85),
+        "FedEM": (0.84, 0.10, 0.46),
+        "Local + adv.": (0.46, 0.30, 0.05),
+        "FAT": (0.74, 0.26, 0.30),
+        "pFedDef": (0.74, 0.42, 0.09),
+        "No Prop.": (0.80, 0.13, 0.43),
+        "Prop.": (0.79, 0.28, 0.19),
+    },
+    "celeba": {
+        "Local": (0.57, 0.19, 0.48),
+        "FedAvg": (0.80, 0.01, 0.60),
+        "No Prop.": (0.62, 0.12, 0.33),
+        "Prop.": (0.52, 0.27, 0.41),
+    },
+}
+EXTERNAL_ADV_ACCURACY = {
+    "cifar10": dict(zip(FIGURE_3, (0.37, 0.15, 0.24, 0.31, 0.69, 0.60), strict=True))
+}
+
+
+def role(settings: dict[str, Any]) -> str | None:
+    """The poster's name for a method with these resolved settings, if it has one."""
+    family = {(False, 1): 0, (True, 1): 1, (True, 3): 2}.get(
+        (settings["aggregates"], settings["components"])
+    )
+    adversarial = settings["adversarial"]
+    if family is None or not adversarial:
+        return None if family is None else FIGURE_3[family]
+    if adversarial["caps"] is not None:
+        return None
+    resources = adversarial["resources"]
+    limited = resources["count"] is not None or resources["probability"] is not None
+    if not limited and (adversarial["share"], resources["rich"]) == (0.5, 1):
+        return FIGURE_3[3 + family]
+    if limited and (family, adversarial["share"], resources["rich"]) == (2, 0.15, 0.7):
+        return {"none": "No Prop.", "greedy": "Prop."}.get(adversarial["propagation"])
+    return None

@@ -1,0 +1,57 @@
+"""How a study departs from its paper. These words go wherever the study's figures go."""
+
+from typing import Any
+
+from fedsiege.study.fields import flatten, plain
+from fedsiege.study.personalized import PersonalizedStudy
+from fedsiege.study.suite import Study
+from fedsiege.study.vertical import VerticalStudy
+
+_SIZES = (
+    "dataset.train_rows",
+    "dataset.test_rows",
+    "network.blocks",
+    "training.epochs",
+    "clients",
+    "split.rows",
+    "training.rounds",
+)
+
+
+def _vertical_setup(study: VerticalStudy) -> dict[str, Any]:
+    _, cell = next(study.cells())
+    return flatten(cell.model_dump(mode="json", include={"dataset", "network", "training"}))
+
+
+def _personalized_setup(study: PersonalizedStudy) -> dict[str, Any]:
+    left_out = {"methods", "threats", "seeds", "compute"}
+    return flatten(study.model_dump(mode="json", exclude=left_out))
+
+
+def departures(study: Study) -> str:
+    """Empty for a study with the paper's data set, networks and training."""
+    name = study.dataset.name
+    if isinstance(study, VerticalStudy):
+        if name not in ("bcw", "cifar10"):
+            return f"The paper does not use this data set ({name})."
+        paper = VerticalStudy.model_validate({"dataset": name, "parties": study.parties})
+        return _compare(_vertical_setup(study), _vertical_setup(paper), "paper")
+    if name not in ("cifar10", "celeba"):
+        return f"The poster does not use this data set ({name})."
+    given = {"kind": "personalized", "dataset": name}
+    # Compared under its own preset, so that the preset's every choice is not listed again.
+    poster = PersonalizedStudy.model_validate(given | {"preset": study.preset})
+    setup = _personalized_setup(poster) | {"preset": "poster"}
+    text = _compare(_personalized_setup(study), setup, "poster")
+    unknown = " The authors' CelebA settings were not released." if name == "celeba" else ""
+    return (text + unknown).strip()
+
+
+def _compare(ours: dict[str, Any], theirs: dict[str, Any], source: str) -> str:
+    changed = {key: value for key, value in ours.items() if value != theirs.get(key)}
+    if not changed:
+        return ""
+    sizes = {key: changed[key] for key in _SIZES if changed.get(key)}
+    reduced = any(size < (theirs.get(key) or float("inf")) for key, size in sizes.items())
+    listed = ", ".join(f"{key}={plain(value)}" for key, value in changed.items())
+    return f"{'Reduced, not' if reduced else 'Not'} the {source}'s setting: {listed}."

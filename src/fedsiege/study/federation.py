@@ -1,0 +1,125 @@
+"""The resolved settings of a personalized run and of its evaluation."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from fedsiege.study.datasets import ImageDataset, locate
+from fedsiege.study.fields import (
+    ByName,
+    Count,
+    Index,
+    Named,
+    NonNegative,
+    Number,
+    Positive,
+    Settings,
+    Whole,
+    problem,
+)
+from fedsiege.study.methods import Propagation, Resources
+from fedsiege.study.pgd import EvaluationAttack, Pgd
+
+MAX_CLIENTS = 200
+
+Prediction = Literal["mixture", "average"]
+Threat = Literal["internal", "external", "insider", "white_box"]
+
+
+class Perceptron(Named):
+    name: Literal["mlp"] = "mlp"
+    hidden: Annotated[Count, Field(le=4096)] = 64
+
+
+class SmallCnn(Named):
+    name: Literal["cnn"] = "cnn"
+
+
+class MobileNet(Named):
+    name: Literal["mobilenet_v2"] = "mobilenet_v2"
+    pretrained: bool = True
+    path: Path | None = Field(None, exclude=True)
+    """A copy of the weights. Without one, torchvision's are downloaded."""
+
+    @field_validator("path")
+    @classmethod
+    def _locate(cls, path: Path | None, info: ValidationInfo) -> Path | None:
+        return path and locate(path, info)
+
+    @model_validator(mode="after")
+    def _path_is_used(self) -> Self:
+        if self.path and not self.pretrained:
+            raise problem("is not used with pretrained: false. Remove one of them.", "path")
+        return self
+
+
+Classifier = Annotated[Perceptron | SmallCnn | MobileNet, Field(discriminator="name"), ByName]
+
+
+class Clusters(Settings):
+    """The clustered Dirichlet split. Outsiders never join; they train the external surrogate."""
+
+    groups: Count = 3
+    alpha: Annotated[Positive, Field(ge=1e-3)] = 0.4
+    min_rows: Annotated[Whole, Field(ge=5)] = 5
+    outsiders: Annotated[Count, Field(le=MAX_CLIENTS)] = 40
+    rows: Count | None = None
+    outside_rows: Count | None = None
+    """How many images the clients and the outsiders get. By default they share all at random."""
+
+    @model_validator(mode="after")
+    def _both_sizes(self) -> Self:
+        if (self.rows is None) != (self.outside_rows is None):
+            raise problem("give both rows and outside_rows, or set both to null.", "rows")
+        return self
+
+
+class ClientSplit(Settings):
+    dataset: ImageDataset
+    clients: Annotated[Whole, Field(ge=2, le=MAX_CLIENTS)]
+    split: Clusters
+
+
+class Rounds(Settings):
+    """The defaults are the poster's."""
+
+    rounds: Annotated[Count, Field(le=10_000)] = 200
+    batch_size: Annotated[Whole, Field(ge=2)] = 128
+    learning_rate: Annotated[Positive, Field(le=1000)] | None = None
+    """By default the authors': 0.01 for FedAvg and FAT, and 0.03 for the others."""
+    momentum: Annotated[Number, Field(ge=0, lt=1)] = 0.9
+    weight_decay: NonNegative = 5e-4
+
+    @property
+    def milestones(self) -> list[int]:
+        return [stop for stop in (self.rounds // 2, 3 * (self.rounds // 4)) if stop]
+
+
+class AdversarialTraining(Settings):
+    share: float
+    refresh: int
+    resources: Resources
+    caps: tuple[float, ...] | None
+    propagation: Propagation
+    tolerance: float
+    increment: float
+    attack: Pgd
+    prediction: Prediction
+
+
+class PersonalizedCell(ClientSplit):
+    """Everything but the seed that decides a trained federation."""
+
+    network: Classifier
+    training: Rounds
+    aggregates: bool
+    components: Index
+    adversarial: AdversarialTraining | None
+    members: Literal["clients", "outsiders"] = "clients"
+
+
+class Evaluation(Settings):
+    threat: Threat
+    attack: EvaluationAttack
+    prediction: Prediction

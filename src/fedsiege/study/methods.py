@@ -1,0 +1,91 @@
+"""The training methods of a personalized study."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fedsiege.study.fields import (
+    ByName,
+    Count,
+    Index,
+    Labelled,
+    NonNegative,
+    Positive,
+    Settings,
+    Share,
+    problem,
+)
+
+Propagation = Literal["none", "greedy", "exact"]
+Components = Annotated[Count, Field(le=16)]
+
+
+class Resources(Settings):
+    """The cap R on a client's adversarial share: `rich` for some clients, `poor` for the rest."""
+
+    rich: Share = 1.0
+    poor: Share = 0.0
+    count: Index | None = None
+    probability: Share | None = None
+    """Either so many clients are rich, or each is with this probability. By default all are."""
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if self.count is not None and self.probability is not None:
+            raise problem("give count or probability, not both.", "count")
+        return self
+
+
+class _Method(Labelled):
+    aggregates: ClassVar[bool] = True
+    learning_rate: Annotated[Positive, Field(le=1000)] | None = None
+    """By default the study's."""
+
+
+class AdversarialMethod(_Method):
+    """Adds Algorithm 1. Its K is `training_attack.steps`. Open fields take the study's defaults."""
+
+    share: Share = 0.5
+    """G: the adversarial share of the training data that the federation aims at."""
+    refresh: Count | None = None
+    """Q: adversarial images are made anew every so many rounds."""
+    resources: Resources = Resources()
+    caps: tuple[Share, ...] | None = None
+    """R for each client in turn, in place of `resources`."""
+    propagation: Propagation | None = None
+    tolerance: NonNegative = 0.05
+    increment: Annotated[Share, Field(ge=1e-4)] = 0.01
+    """S and delta of the greedy search."""
+
+
+class Local(_Method):
+    name: Literal["local"] = "local"
+    aggregates = False
+
+
+class FedAvg(_Method):
+    name: Literal["fedavg"] = "fedavg"
+
+
+class FedEm(_Method):
+    name: Literal["fedem"] = "fedem"
+    components: Components = 3
+
+
+class LocalAdv(AdversarialMethod):
+    name: Literal["local_adv"] = "local_adv"
+    aggregates = False
+
+
+class Fat(AdversarialMethod):
+    name: Literal["fat"] = "fat"
+
+
+class PFedDef(AdversarialMethod):
+    name: Literal["pfeddef"] = "pfeddef"
+    components: Components = 3
+
+
+Method = Annotated[
+    Local | FedAvg | FedEm | LocalAdv | Fat | PFedDef, Field(discriminator="name"), ByName
+]

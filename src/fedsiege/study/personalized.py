@@ -1,0 +1,204 @@
+"""A personalized study, and the runs and evaluations that it expands into."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fedsiege.study.compute import Compute
+from fedsiege.study.federation import (
+    AdversarialTraining,
+    Classifier,
+    ClientSplit,
+    Evaluation,
+    PersonalizedCell,
+    Prediction,
+    Rounds,
+    Threat,
+)
+from fedsiege.study.fields import (
+    Count,
+    Distinct,
+    OneOrMany,
+    Seeds,
+    dataset_name,
+    problem,
+    refuse_repeats,
+    with_defaults,
+)
+from fedsiege.study.methods import AdversarialMethod, FedAvg, Method, Propagation
+from fedsiege.study.pgd import EvaluationAttack, Pgd
+
+_AUTHORS_PGD = {
+    "units": "standardized",
+    "step_size": 0.05,
+    "losses": ["logit"],
+    "start": "positive",
+    "direction": "sign",
+}
+_PRESETS: dict[str, dict[str, Any]] = {
+    "poster": {
+        "prediction": "average",
+        "propagation": "greedy",
+        "training_attack": {"norm": "linf", "epsilon": 0.1, "steps": 10, **_AUTHORS_PGD},
+        "attack": {"norm": "l2", "epsilon": 4.5, "steps": 20, "target": 3, **_AUTHORS_PGD},
+    },
+    "strict": {
+        "prediction": "mixture",
+        "propagation": "exact",
+        "training_attack": {"norm": "linf", "epsilon": 0.02, "steps": 10},
+        "attack": {
+            "norm": "l2",
+            "epsilon": 0.9,
+            "steps": 20,
+            "restarts": 2,
+            "losses": ["cross_entropy", "margin"],
+        },
+    },
+}
+_POSTER_SCALE = {"clients": 40, "network": {"name": "mobilenet_v2"}, "split": {}, "refresh": 10}
+_SCALES: dict[str, dict[str, Any]] = {
+    "celeba": _POSTER_SCALE | {"split": {"rows": 30_000, "outside_rows": 30_000}},
+    "digits": {
+        "clients": 10,
+        "network": {"name": "mlp"},
+        "split": {"outsiders": 3, "min_rows": 40},
+        "training": {"rounds": 40, "batch_size": 32, "learning_rate": 0.03},
+        "refresh": 5,
+    },
+}
+_STRICT_DIGITS = {
+    "training_attack": {"norm": "l2", "epsilon": 0.8, "steps": 5},
+    "attack": {"epsilon": 0.8},
+}
+
+
+class PersonalizedStudy(ClientSplit):
+    kind: Literal["personalized"]
+    preset: Literal["strict", "poster"] = "strict"
+    network: Classifier
+    methods: Annotated[tuple[Method, ...], Field(min_length=1), OneOrMany]
+    training: Rounds = Rounds()
+    prediction: Prediction
+    refresh: Count
+    propagation: Propagation
+    training_attack: Pgd
+    attack: EvaluationAttack
+    threats: Annotated[tuple[Threat, ...], OneOrMany, Distinct] = (
+        "external",
+        "insider",
+        "white_box",
+    )
+    """Evaluated besides the internal attack."""
+    seeds: Seeds = (0,)
+    compute: Compute = Compute()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _preset_and_scale(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        name, preset = dataset_name(given), str(given.get("preset", "strict"))
+        defaults = _SCALES.get(name, _POSTER_SCALE) | _PRESETS.get(preset, _PRESETS["strict"])
+        if (name, preset) == ("digits", "strict"):
+            defaults = with_defaults(_STRICT_DIGITS, defaults)
+        for key in ("attack", "training_attack"):
+            _require_a_whole_budget(given.get(key), defaults[key], key)
+        methods = ["local", "fedavg", "fedem", "local_adv", "fat", "pfeddef"]
+        return with_defaults(given, defaults | {"methods": methods})
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        self.dataset.require_path()
+        for key in ("train_rows", "test_rows"):
+            if getattr(self.dataset, key, None):
+                text = "clients share one pool of all images. Set split.rows instead."
+                raise problem(text, "dataset", key)
+        classes = self.dataset.classes
+        if classes and self.split.groups > classes:
+            raise problem(f"must be at most {classes}, the number of classes.", "split", "groups")
+        if classes and isinstance(self.attack.target, int) and self.attack.target >= classes:
+            raise problem(
+                f"must be a class from 0 to {classes - 1}, or random.", "attack", "target"
+            )
+        cure = "Remove the repeat, or give each entry its own label."
+        refuse_repeats((method.title for method in self.methods), cure, "methods")
+        for index, method in enumerate(self.methods):
+            if isinstance(method, AdversarialMethod):
+                self._check_adversarial(method, "methods", index)
+        return self
+
+    def _check_adversarial(self, method: AdversarialMethod, *place: str | int) -> None:
+        if method.caps is not None and len(method.caps) != self.clients:
+            text = f"has {len(method.caps)} entries. Give one for each of {self.clients} clients."
+            raise problem(text, *place, "caps")
+        if method.caps is not None and "resources" in method.model_fields_set:
+            raise problem("give caps or resources, not both.", *place, "caps")
+        if (method.resources.count or 0) > self.clients:
+            text = f"must be at most {self.clients}, the number of clients."
+            raise problem(text, *place, "resources", "count")
+        if (refresh := method.refresh or self.refresh) >= self.training.rounds:
+            text = (
+                f"adversarial training would start after {refresh} rounds, and there are only "
+                f"{self.training.rounds}. Lower it, or raise training.rounds."
+            )
+            raise problem(text, *(place if method.refresh else ()), "refresh")
+
+    def run_count(self) -> int:
+        return len(self.methods) * len(self.seeds)
+
+    def cell(self, method: Method) -> PersonalizedCell:
+        components = getattr(method, "components", 1)
+        authors_rate = 0.01 if method.name in ("fedavg", "fat") else 0.03
+        rate = method.learning_rate or self.training.learning_rate or authors_rate
+        adversarial = None
+        if isinstance(method, AdversarialMethod) and method.share > 0:
+            adversarial = AdversarialTraining(
+                **method.model_dump(
+                    include={"share", "resources", "caps", "tolerance", "increment"}
+                ),
+                refresh=method.refresh or self.refresh,
+                propagation=method.propagation or self.propagation,
+                attack=self.training_attack,
+                prediction=self._prediction(components),
+            )
+        return PersonalizedCell(
+            dataset=self.dataset,
+            clients=self.clients,
+            split=self.split,
+            network=self.network,
+            training=self.training.model_copy(update={"learning_rate": rate}),
+            aggregates=method.aggregates,
+            components=components,
+            adversarial=adversarial,
+        )
+
+    def surrogate(self) -> PersonalizedCell:
+        """What an external attacker trains: FedAvg, on the outsiders' images."""
+        return self.cell(FedAvg()).model_copy(update={"members": "outsiders"})
+
+    def evaluations(self, cell: PersonalizedCell) -> dict[Threat, Evaluation]:
+        threats: dict[Threat, Threat] = {t: t for t in ("internal", *self.threats)}
+        if cell.components == 1 and "insider" in threats:
+            threats["insider"] = "internal"  # with one component, an insider has no more to use
+        prediction = self._prediction(cell.components)
+        return {
+            name: Evaluation(threat=threat, attack=self.attack, prediction=prediction)
+            for name, threat in threats.items()
+        }
+
+    def _prediction(self, components: int) -> Prediction:
+        return self.prediction if components > 1 else "mixture"
+
+
+def _require_a_whole_budget(given: object, defaults: dict[str, Any], key: str) -> None:
+    """A preset's epsilon and step size mean nothing in other units or under another norm."""
+    if not isinstance(given, dict):
+        return
+    for setting, default in (
+        ("units", defaults.get("units", "pixels")),
+        ("norm", defaults["norm"]),
+    ):
+        needed = [name for name in ("epsilon", "step_size") if name in defaults]
+        if given.get(setting, default) != default and not given.keys() >= set(needed):
+            text = f"differs from the preset's {default}, so also give {' and '.join(needed)}."
+            raise problem(text, key, setting)

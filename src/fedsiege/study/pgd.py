@@ -1,0 +1,49 @@
+"""Settings of projected gradient descent (PGD), the evasion attack."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fedsiege.study.fields import Count, Distinct, Index, NonNegative, OneOrMany, Positive, Settings
+
+PIXEL_STD = 0.2009
+"""One standardized unit, in [0, 1] pixels: the mean of the authors' three channel deviations."""
+
+Loss = Literal["cross_entropy", "margin", "logit"]
+
+
+class Pgd(Settings):
+    norm: Literal["l2", "linf"]
+    epsilon: NonNegative
+    units: Literal["pixels", "standardized"] = "pixels"
+    """Of `epsilon` and `step_size`. Pixels run from 0 to 1."""
+    steps: Annotated[Index, Field(le=10_000)]
+    step_size: Positive | None = None
+    """By default 2.5 x epsilon / steps."""
+    restarts: Annotated[Count, Field(le=100)] = 1
+    losses: Annotated[tuple[Loss, ...], Field(min_length=1), OneOrMany, Distinct] = (
+        "cross_entropy",
+    )
+    start: Literal["symmetric", "positive"] = "symmetric"
+    direction: Literal["steepest", "sign"] = "steepest"
+
+    @property
+    def radius(self) -> float:
+        """Epsilon in pixels."""
+        return self.epsilon * self._unit
+
+    @property
+    def stride(self) -> float:
+        """The step size in pixels."""
+        return (self.step_size or 2.5 * self.epsilon / max(1, self.steps)) * self._unit
+
+    @property
+    def _unit(self) -> float:
+        return PIXEL_STD if self.units == "standardized" else 1.0
+
+
+class EvaluationAttack(Pgd):
+    target: Index | Literal["random"] = "random"
+    """The class that the targeted attack aims at, or a wrong class drawn for each image."""
+    samples: Count = 500
+    """At most this many of each attacker's test images."""

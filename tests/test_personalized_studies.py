@@ -1,0 +1,279 @@
+"""Personalized studies from the file to the report."""
+
+import hashlib
+import re
+import socket
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from mlflow import MlflowClient
+from PIL import Image
+from safetensors.torch import save_file
+from torchvision.datasets import CelebA
+from torchvision.models import mobilenet_v2
+
+from builders import ROOT, carry_out, personalized, plan_of
+from fedsiege.data import celeba, weights
+from fedsiege.data.clients import split_clients
+from fedsiege.errors import UserError
+from fedsiege.personalized.federation import Federation
+from fedsiege.report import poster
+from fedsiege.report.results import build
+from fedsiege.report.tracking import Tracker
+from fedsiege.store.store import Store
+from fedsiege.study.departures import departures
+from fedsiege.study.files import load
+from test_plan import new_nodes
+from test_worker import outcome
+
+STUDY = {
+    "kind": "personalized",
+    "dataset": "digits",
+    "clients": 4,
+    "methods": ["fedavg", "pfeddef"],
+    "training": {"rounds": 5},
+    "refresh": 2,
+    "attack": {"steps": 3, "restarts": 1, "samples": 20},
+    "compute": {"checkpoint_seconds": 0},
+}
+
+
+@pytest.mark.parametrize("sizes", [{}, {"rows": 3000, "outside_rows": 1000}], ids=str)
+def test_the_split_is_disjoint_clustered_and_seeded(sizes):
+    labels, study = np.arange(6000) % 10, personalized(split={"min_rows": 50, **sizes})
+    dealt = split_clients(labels, 10, study, seed=0)
+    rows = np.concatenate([array for name, array in dealt.items() if name.endswith("rows")])
+    assert len(rows) == len(set(rows)) == (4000 if sizes else 6000)
+    train, test = dealt["clients/train/sizes"], dealt["clients/test/sizes"]
+    assert len(train) == 10
+    assert (train + test).min() >= 50
+    assert np.abs(test - 0.2 * (train + test)).max() <= 0.5
+    # Classes of one group rise and fall together from client to client.
+    owned = np.split(labels[dealt["clients/train/rows"]], np.cumsum(train)[:-1])
+    together = np.corrcoef([np.bincount(own, minlength=10) for own in owned], rowvar=False) > 0.9
+    assert sorted(together.sum(axis=1)) == [3] * 6 + [4] * 4
+    again, other = (split_clients(labels, 10, study, seed)["clients/test/rows"] for seed in (0, 1))
+    assert again.tolist() == dealt["clients/test/rows"].tolist() != other.tolist()
+
+
+def test_a_split_that_cannot_be_drawn_says_why():
+    with pytest.raises(UserError, match=r"split\.min_rows: in 5000 draws"):
+        split_clients(np.arange(100) % 10, 10, personalized(), seed=0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"attack": {"epsilon": 0.4}}, {"evaluate": 7}),
+        ({"threats": ["external"]}, {}),
+        ({"prediction": "average"}, {"defended": 1, "evaluate": 4}),
+        ({"training_attack": {"steps": 2}}, {"defended": 1, "evaluate": 4}),
+        ({"seeds": 2}, {"partition": 1, "pretrain": 2, "defended": 1, "evaluate": 7}),
+    ],
+    ids=str,
+)
+def test_a_change_of_settings_reaches_only_what_it_affects(tmp_path, changes, expected):
+    assert new_nodes(plan_of(tmp_path, STUDY), plan_of(tmp_path, STUDY | changes)) == expected
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"kind": "personalised"}, 'unknown kind "personalised". Did you mean "personalized"?'),
+        ({"methods": ["pFedDef"]}, 'Did you mean "pfeddef"?'),
+        ({"dataset": "bcw"}, 'dataset: unknown name "bcw"'),
+        ({"refresh": 5}, "refresh: adversarial training would start after 5 rounds"),
+        ({"attack": {"target": 10}}, "attack.target: must be a class from 0 to 9"),
+        ({"attack": {"norm": "linf"}}, "attack.norm: differs from the preset's l2, so also give"),
+        ({"attack": {"units": "standardized"}}, "attack.units: differs from the preset's pixels"),
+        ({"methods": [{"name": "fat", "caps": [1]}]}, "methods[0].caps: has 1 entries"),
+        ({"methods": [{"name": "fat", "share": 50}]}, "methods[0].share: must be less than or"),
+        ({"methods": [{"name": "fedavg", "share": 0.5}]}, "methods[0].share: unknown key"),
+    ],
+    ids=str,
+)
+def test_a_mistake_is_named(tmp_path, changes, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        plan_of(tmp_path, STUDY | changes)
+
+
+@pytest.mark.parametrize("network", ["mlp", "cnn"])
+def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, store, monkeypatch, network):
+    study = STUDY | {"methods": "pfeddef", "network": network, "threats": []}
+    plan = plan_of(tmp_path, study | {"split": {"rows": 400, "outside_rows": 200}})
+    expected = outcome(carry_out(plan, Store(tmp_path / "other")))
+    rounds, original = [], Federation.train_round
+
+    def train_round(self, round):
+        rounds.append(round)
+        if rounds == [0, 1, 2, 3]:  # between two refreshes, so the images must be restored too
+            raise KeyboardInterrupt
+        return original(self, round)
+
+    monkeypatch.setattr(Federation, "train_round", train_round)
+    with pytest.raises(KeyboardInterrupt):
+        carry_out(plan, store)
+    assert outcome(carry_out(plan, store)) == expected
+    assert rounds == [0, 1, 2, 3, 3, 4]
+
+
+def test_results_and_mlflow_hold_every_threat(tmp_path, store, monkeypatch):
+    plan = plan_of(tmp_path, STUDY | {"seeds": 2})
+    carry_out(plan, store)
+    summary = build(plan.outline, store, tmp_path)
+    results, evaluations = (pd.read_csv(tmp_path / f"{n}.csv") for n in ("results", "evaluations"))
+    contract = ["dataset", "method", "seed", "accuracy", "adv_accuracy", "target_hit"]
+    assert list(results.columns[:6]) == contract
+    assert set(results[["preset", "epsilon", "units"]].itertuples(index=False)) == {
+        ("strict", 0.8, "pixels")
+    }
+    adv = evaluations.pivot(index=["method", "seed"], columns="evaluation", values="adv_accuracy")
+    assert adv["internal"].tolist() == results["adv_accuracy"].tolist()
+    assert adv.loc["fedavg", "insider"].tolist() == adv.loc["fedavg", "internal"].tolist()
+    assert (adv["external"] > adv["white_box"]).all()
+    pairs = pd.read_csv(tmp_path / "transfer.csv").query("attacker != victim")
+    means = pairs.groupby(["method", "seed"])["adv_accuracy"].mean()
+    assert means.tolist() == pytest.approx(results["adv_accuracy"].tolist())
+    assert "Clean, across clients" in summary
+
+    uri = f"sqlite:///{tmp_path}/mlflow.db"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    assert [Tracker(plan.outline, store).sync() for _ in range(2)] == [4, 0]
+    client = MlflowClient(uri)
+    for run in client.search_runs([client.get_experiment_by_name("study").experiment_id]):
+        scores = evaluations[evaluations["key"] == run.data.tags["fedsiege.key"]].set_index(
+            "evaluation"
+        )
+        for threat, metric in (("internal", "adv_accuracy"), ("insider", "insider.adv_accuracy")):
+            assert run.data.metrics[metric] == pytest.approx(scores.loc[threat, "adv_accuracy"])
+        assert run.data.params["evaluation.attack.units"] == "pixels"
+
+
+def test_a_diverged_run_is_counted_and_scores_nothing(tmp_path, store):
+    training = {"rounds": 5, "learning_rate": 1000, "weight_decay": 1e6}
+    plan = plan_of(tmp_path, STUDY | {"training": training, "threats": []})
+    carry_out(plan, store)
+    assert "pfeddef (1 diverged)" in build(plan.outline, store, tmp_path)
+    assert pd.read_csv(tmp_path / "results.csv")["accuracy"].tolist() == [0, 0]
+
+
+def test_the_shipped_studies_have_each_of_the_posters_rows():
+    paper = load(ROOT / "params.yaml", {"suite": "paper"}).studies["pfeddef_cifar10"]
+    reduced = load(ROOT / "params.yaml", {"suite": "pfeddef_cpu"}).studies["pfeddef_reduced"]
+    for study in (paper, reduced):
+        roles = [poster.role(study.cell(m).model_dump(mode="json")) for m in study.methods]
+        assert roles == [*poster.FIGURE_3, *poster.TABLE_2]
+        rates = [study.cell(method).training.learning_rate for method in study.methods[:6]]
+        assert rates == [0.03, 0.01, 0.03] * 2
+    assert paper.training.milestones == [100, 150]
+    assert departures(paper) == ""
+    assert departures(reduced).startswith("Reduced, not the poster's setting")
+
+
+@pytest.fixture
+def faces(tmp_path):
+    """A folder in CelebA's layout. Image i has label i % 16, and that as its red value x 16."""
+    folder = tmp_path / "faces/celeba"
+    (folder / celeba.IMAGE_FOLDER).mkdir(parents=True)
+    names = [f"Other_{index}" for index in range(40)]
+    places = {31: "Smiling", 20: "Male", 15: "Eyeglasses", 35: "Wearing_Hat"}
+    attributes, partitions = [], []
+    for row in range(96):
+        flags = [-1] * 40
+        for bit, (place, name) in zip((8, 4, 2, 1), places.items(), strict=True):
+            names[place], flags[place] = name, 1 if row % 16 & bit else -1
+        image = f"{row + 1:06}.jpg"
+        Image.new("RGB", (178, 218), (16 * (row % 16), 0, 0)).save(
+            folder / celeba.IMAGE_FOLDER / image
+        )
+        attributes.append(f"{image} {' '.join(f'{flag:2}' for flag in flags)}")
+        partitions.append(f"{image} {0 if row < 64 else 1 if row < 80 else 2}")
+    (folder / celeba.ATTRIBUTE_FILE).write_text(
+        "\r\n".join(["96", " ".join(names) + " ", *attributes])
+    )
+    (folder / celeba.PARTITION_FILE).write_text("\n".join(partitions) + "\n")
+    return folder
+
+
+def test_celeba_reads_as_torchvision_reads_it(faces):
+    source = celeba.read(faces.parent)
+    assert (source.train.inputs.shape, len(source.test.labels)) == ((64, 3, 50, 50), 16)
+    assert np.rint(source.train.inputs[:, 0, 25, 25] / 16).tolist() == source.train.labels.tolist()
+    assert source.classes[9] == "Smiling+Wearing_Hat"
+    theirs = CelebA.__new__(CelebA)  # its constructor insists on the official checksums
+    theirs.root = str(faces.parent)
+    flags = (theirs._load_csv(celeba.ATTRIBUTE_FILE, header=1).data[:, [31, 20, 15, 35]] + 1) // 2
+    labels = (flags @ torch.tensor([8, 4, 2, 1])).tolist()
+    assert [*source.train.labels, *source.test.labels] == labels[:64] + labels[80:]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        (celeba.ATTRIBUTE_FILE, "Male", "Man", "line 2: must name"),
+        (celeba.ATTRIBUTE_FILE, "000002.jpg -1", "000002.jpg", "line 4: needs 40 values"),
+        (celeba.PARTITION_FILE, "000003.jpg 0", "000003.jpg,0", "line 3: needs an image of"),
+    ],
+)
+def test_a_spoiled_celeba_file_is_refused_with_its_line(faces, file, old, new, message):
+    (faces / file).write_text((faces / file).read_text().replace(old, new))
+    with pytest.raises(UserError, match=f"{file}, {message}"):
+        celeba.read(faces)
+
+
+@pytest.fixture(scope="module")
+def imagenet():
+    torch.manual_seed(0)
+    return mobilenet_v2().state_dict()
+
+
+def test_celeba_end_to_end_with_a_pretrained_mobilenet(faces, imagenet, tmp_path, store):
+    save_file(imagenet, tmp_path / "mine.safetensors")
+    study = {
+        "kind": "personalized",
+        "dataset": {"name": "celeba", "path": "faces"},
+        "preset": "poster",
+        "network": {"path": "mine.safetensors"},
+        "clients": 2,
+        "split": {"rows": 24, "outside_rows": 8, "outsiders": 1},
+        "methods": [{"name": "pfeddef", "components": 2, "learning_rate": 1e-9}],
+        "training": {"rounds": 2},
+        "refresh": 1,
+        "training_attack": {"steps": 1},
+        "attack": {"steps": 1},
+        "threats": [],
+    }
+    plan = plan_of(tmp_path, study)
+    (record,) = carry_out(plan, store)
+    summary = build(plan.outline, store, tmp_path / "out")
+    assert record.result["adversarial_share"] >= 0.5
+    stem = store.read(record.key)[1]["model.features.0.0.weight"][1]
+    np.testing.assert_allclose(stem, imagenet["features.0.0.weight"], atol=1e-4)
+    assert "96 images in CelebA's layout, not the official files" in summary
+    assert "weights from mine.safetensors, not torchvision's" in summary
+
+
+def test_missing_weights_or_celeba_stop_the_study(tmp_path, store, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setattr(weights, "URL", f"http://127.0.0.1:{closed.getsockname()[1]}/m-00.pth")
+        with pytest.raises(UserError, match="pretrained: false"):
+            carry_out(plan_of(tmp_path, STUDY | {"network": "mobilenet_v2"}), store)
+    with pytest.raises(UserError, match="license must be accepted"):
+        carry_out(plan_of(tmp_path, STUDY | {"dataset": "celeba", "network": "cnn"}), store)
+
+
+def test_a_pth_file_is_opened_only_with_the_published_checksum(imagenet, tmp_path, monkeypatch):
+    file = tmp_path / "weights.pth"
+    torch.save(imagenet, file)
+    with pytest.raises(UserError, match="neither torchvision's"):
+        weights.read(file)
+    checksum = hashlib.sha256(file.read_bytes()).hexdigest()[:8]
+    served = file.rename(tmp_path / f"mobilenet_v2-{checksum}.pth")
+    monkeypatch.setattr(weights, "URL", served.as_uri())
+    backbone, official = weights.read(weights.download(tmp_path / "downloads"))
+    assert official
+    assert np.array_equal(backbone["features.18.0.weight"], imagenet["features.18.0.weight"])
