@@ -158,7 +158,7 @@ studies:
         propagation: none
       - {<<: *digits_table_2, label: greedy propagation, propagation: greedy}
       - {<<: *digits_table_2, label: exact propagation, propagation: exact}
-    seeds: 5
+    seeds: 3
 
   smoke:
     kind: vertical

@@ -7,7 +7,10 @@ import pytest
 from builders import ROOT
 from fedsiege.errors import UserError
 from fedsiege.plan.planner import make_plan
+from fedsiege.study.fields import Settings
 from fedsiege.study.files import load
+
+MANUAL = ROOT / "docs" / "settings.md"
 
 STUDY = """\
 kind: vertical
@@ -117,3 +120,25 @@ def test_a_missing_data_path_is_named(tmp_path):
 @pytest.mark.parametrize("file", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda f: f.name)
 def test_the_examples_plan(file):
     assert make_plan(load(file), gpu=False).runs()
+
+
+def test_an_override_of_one_path_keeps_the_others(tmp_path):
+    file = tmp_path / "params.yaml"
+    studies = "{x: {dataset: cifar10}, y: {kind: personalized, dataset: celeba}}"
+    file.write_text(
+        f"suite: a\nsuites: {{a: [x, y]}}\npaths: {{celeba: faces}}\nstudies: {studies}"
+    )
+    found = load(file, {"paths": {"cifar10": "copy"}}).studies
+    assert [study.dataset.path for study in found.values()] == [
+        tmp_path / "copy",
+        tmp_path / "faces",
+    ]
+
+
+def test_every_setting_is_documented():
+    def keys(model):
+        return {*model.model_fields, *(k for child in model.__subclasses__() for k in keys(child))}
+
+    internal = {"adversarial", "aggregates", "members", "threat", "defense"}  # of resolved cells
+    documented = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", MANUAL.read_text()))))
+    assert keys(Settings) - internal - documented == set()

@@ -28,6 +28,8 @@ KEY_TAG = "fedsiege.key"
 POLL_SECONDS = 1.0
 PROGRESS_SECONDS = 15
 _SQLITE = "sqlite:///"
+# Without this, MLflow's pages treat an experiment as a language-model application.
+_KIND = {"mlflow.experimentKind": "custom_model_development"}
 
 
 def tracking_uri() -> str:
@@ -128,7 +130,7 @@ class Tracker:
             found = client.get_experiment_by_name(name)
             if found and found.lifecycle_stage == "deleted":
                 client.restore_experiment(found.experiment_id)
-            id = found.experiment_id if found else client.create_experiment(name)
+            id = found.experiment_id if found else client.create_experiment(name, tags=_KIND)
             mirrors, token = {}, None
             while True:
                 page = client.search_runs([id], page_token=token)
@@ -186,7 +188,10 @@ class Tracker:
 
 
 def _name(row: Row) -> str:
-    """The columns that tell a study's runs apart."""
-    columns = {name: value for name, value in reversed(row.columns.items()) if value != ""}
-    del columns["dataset"]
-    return ", ".join(f"{name} {value}" for name, value in columns.items())
+    """What tells a study's runs apart, with the most telling first: MLflow cuts names short."""
+    columns = row.columns
+    if "method" in columns:
+        return "{method}, seed {seed}".format_map(columns)
+    attack = "{attack} by {attacker}" if columns["attacker"] else "clean"
+    rest = ", defense {defense}, {parties} parties, {activation}, seed {seed}"
+    return (attack + rest).format_map(columns)

@@ -13,6 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from fedsiege.errors import UserError, suggest
+from fedsiege.study.fields import with_defaults
 from fedsiege.study.suite import Study, Suites
 
 MAX_BYTES = 1_000_000
@@ -30,9 +31,9 @@ class Request:
 
 
 def load(file: Path, overrides: Mapping[str, Any] | None = None) -> Request:
-    """Validate `file`. `overrides` replaces top-level keys, as `--config suite=paper` does."""
+    """Validate `file`. `overrides` changes top-level settings, as `--config suite=paper` does."""
     text = _read(file)
-    given = _parse(file, text) | dict(overrides or {})
+    given = with_defaults(dict(overrides or {}), _parse(file, text))
     paths = given.get("paths")
     context = {"folder": file.absolute().parent, "paths": paths if isinstance(paths, dict) else {}}
     try:

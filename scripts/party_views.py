@@ -1,0 +1,40 @@
+"""Draws what each party feeds its network under each attack, with the trainer's own code.
+
+python scripts/party_views.py CIFAR10_PATH docs/figures/party_views.png
+"""
+
+import sys
+from pathlib import Path
+
+import torch
+from matplotlib.figure import Figure
+
+from fedsiege.data import images
+from fedsiege.data.features import partition
+from fedsiege.report.figures import png
+from fedsiege.report.published import ATTACKS
+from fedsiege.study.vertical import VerticalStudy
+from fedsiege.vertical.party import Feed
+from fedsiege.vertical.tables import Table
+
+SHOWN = 6
+
+source = images.read(Path(sys.argv[1]))
+study = VerticalStudy.model_validate({"dataset": "cifar10", "attacks": ATTACKS, "attackers": "B"})
+cells = list(study.cells())
+arrays = partition(source, cells[0][1]).arrays
+rows = torch.linspace(0, len(source.test.labels) - 1, SHOWN).long()[None]
+
+figure = Figure(figsize=(1.6 + 1.2 * SHOWN, 0.9 + 1.1 * len(cells)), layout="constrained")
+grid = figure.subplots(len(cells), 2 * SHOWN)
+for line, (columns, cell) in zip(grid, cells, strict=True):
+    for index, party in enumerate("AB"):
+        table = Table(torch.tensor(arrays[f"test/party{index}"]), torch.float32)
+        attack = cell.attack if party in cell.attackers else None
+        sent = Feed(table, (0, 1), party, [(attack, 0)], (99, 100, True))(rows)[0]
+        for axes, strip in zip(line[index::2], sent, strict=True):
+            axes.imshow(strip.permute(1, 2, 0))
+            axes.set(xticks=[], yticks=[], title=party if cell is cells[0][1] else "")
+    line[0].set_ylabel(columns["attack"], rotation=0, ha="right", va="center")
+note = f"CIFAR-10 (Krizhevsky, Nair and Hinton); {source.origin}."
+Path(sys.argv[2]).write_bytes(png(figure, "Each party's input when B attacks", note))
