@@ -1,4 +1,4 @@
-"""The GPU path against the CPU's. Run alone with `pytest -m cuda`."""
+"""The GPU path against the CPU's. Run alone with `pytest tests/test_cuda.py`."""
 
 import pytest
 import torch

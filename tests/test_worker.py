@@ -11,6 +11,8 @@ from safetensors.numpy import save_file
 
 from builders import carry_out, cells, data_for, plan_of
 from fedsiege.errors import UserError
+from fedsiege.store import views
+from fedsiege.store.records import read
 from fedsiege.store.store import Store
 from fedsiege.study.compute import Compute
 from fedsiege.vertical.trainer import Run, Trainer
@@ -179,6 +181,21 @@ def test_a_damaged_or_newer_file_is_refused_with_the_cure(tmp_path, store):
     save_file({}, store.file(second.key), {"fedsiege": json.dumps({"format": 2})})
     with pytest.raises(UserError, match=r"has format 2.*Upgrade"):
         store.record(second.key)
+
+
+def test_deleting_a_damaged_file_cures_it_even_though_a_view_links_to_it(tmp_path, store):
+    plan, view = plan_of(tmp_path, STUDY), tmp_path / "view"
+    before = carry_out(plan, store)
+    views.refresh(view, store, plan.runs())
+    key = before[0].key
+    store.file(key).write_bytes(store.file(key).read_bytes()[:-4] + b"\1\2\3\4")
+    with pytest.raises(UserError, match="checksum does not match"):
+        store.read(key)
+    store.file(key).unlink()
+    views.adopt(view, store)
+    assert outcome(carry_out(plan, store)) == outcome(before)
+    views.refresh(view, store, plan.runs())
+    assert read(view / f"{key}.safetensors")[0].checksum == before[0].checksum
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,21 @@
 """Folders of links to the stored nodes that the current settings ask for. DVC versions these."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 
-from fedsiege.store.records import DamagedFile, read_record
+from fedsiege.store.records import DamagedFile, read
 from fedsiege.store.store import SUFFIX, Store, keys_in, link
 
 
 def adopt(view: Path, store: Store) -> None:
-    """Bring into the store what only the view has, as after `dvc pull`."""
+    """Bring into the store what only the view has, as after `dvc pull`. Drop what is damaged."""
     for key in keys_in(view) - store.finished():
         file = view / f"{key}{SUFFIX}"
-        with suppress(DamagedFile):
-            if read_record(file).key == key:
+        try:
+            if read(file)[0].key == key:
                 link(file, store.file(key))
+        except DamagedFile:
+            file.unlink()
 
 
 def refresh(view: Path, store: Store, keys: Collection[str]) -> None:

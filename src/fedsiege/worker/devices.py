@@ -1,6 +1,7 @@
 """All the code that differs between a CPU and a GPU."""
 
 import ctypes
+import gc
 import platform
 from collections.abc import Callable
 from pathlib import Path
@@ -40,10 +41,17 @@ def describe(device: torch.device) -> str:
     return f"CPU ({next(models, platform.machine())}, {torch.backends.cpu.get_cpu_capability()})"
 
 
+def release(device: torch.device) -> None:
+    """Give a finished stack's memory back. A CUDA graph is freed only by the cycle collector."""
+    if device.type == "cuda":
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
 def memory_budget(device: torch.device, compute: Compute) -> float:
     """How many bytes a stack may take."""
     if device.type == "cuda" and not compute.memory_gb:
-        torch.cuda.empty_cache()
+        release(device)
         return GPU_MEMORY_SHARE * torch.cuda.mem_get_info(device)[0]
     return (compute.memory_gb or CPU_MEMORY_GB) * 1e9
 

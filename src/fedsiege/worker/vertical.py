@@ -92,6 +92,7 @@ class _Group:
             except torch.OutOfMemoryError:
                 size = devices.halved(len(stack), self._data.device)
                 self._work.say(f"out of memory; trying stacks of {size}")
+            devices.release(self._data.device)
             members = [m for m in members if not self._work.store.file(m[0].key).exists()]
 
     def _load(self, node: Node, run: Run) -> _Unfinished:
