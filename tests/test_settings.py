@@ -45,6 +45,7 @@ def read(tmp_path, content):
         ("attackers: [A, b]", 'attackers[1]: there is no party "b" among 2. Did you mean "B"?'),
         ("activation: tanh", 'activation: "tanh" is not a choice. Choose from: elu, relu.'),
         ("defenses: [{name: cc_vfed, threshold: false}]", "threshold: expected a number"),
+        ("defenses: [{name: cc_vfed, threshold: None}]", 'For no value, write "null"'),
         ("defenses: [{name: cc_vfed, max_flagged: 2}]", "max_flagged: CC-VFed flags at most half"),
         ("training: {epochs: 1}", "training.clean_epochs: 1 clean epochs leave none"),
         ("training: {epochs: 0}", "training.epochs: must be greater than or equal to 1"),

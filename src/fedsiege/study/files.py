@@ -69,7 +69,7 @@ def _parse(file: Path, text: bytes) -> dict[Any, Any]:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(
             f"{file}{line}: not valid YAML: {error.problem}. Check that line and the one above: "
-            "indent with spaces, close brackets and quotes, and give each key once."
+            "use only plain spaces, close brackets and quotes, and give each key once."
         ) from None
     except (YAMLError, ValueError, RecursionError) as error:
         reason = " ".join(str(error).split())
@@ -108,6 +108,7 @@ def _explain(file: Path, root: Node, error: ErrorDetails) -> str:
         text = 'has no value. Give one ("none" is a name; "null" is no value), or remove it.'
     else:
         text = f"{error['msg'].replace('Input should', 'must')}, not {str(given)[:60]!r}."
+        text += ' For no value, write "null".' if str(given).lower() == "none" else ""
     return f"{file}, line {line}: {place}{': ' if place else ''}{text}"
 
 
