@@ -149,6 +149,7 @@ def test_a_folder_and_its_archives_read_alike_despite_clutter(folder, form):
     for clutter in ("train/cat/._0.png", "train/.DS_Store", "test/dog/Thumbs.db", "preview.png"):
         (folder / clutter).write_bytes(b"clutter")
     (folder / "train/dog/5.png").rename(folder / "train/dog/5.PNG")
+    (folder / "train/dog/4.png").rename(folder / "train/dog/4.jfif")
     (folder / "test").rename(folder / "Test")
     path = folder
     if form != "folder":
@@ -165,6 +166,7 @@ def test_a_folder_and_its_archives_read_alike_despite_clutter(folder, form):
     ("spoil", "message"),
     [
         (lambda f: (f / "train/dog/1.png").write_bytes(b"x"), "train/dog/1.png is not a readable"),
+        (lambda f: (f / "train/dog/9.heic").write_bytes(b"x"), "9.heic is not a readable"),
         (lambda f: Image.new("RGB", (9, 6)).save(f / "train/dog/1.png"), "is 9 x 6 pixels, but"),
         (lambda f: Image.new("RGB", (300, 6)).save(f / "train/dog/1.png"), "over 256 pixels"),
         (lambda f: Image.new("I;16", (8, 6)).save(f / "train/dog/1.png"), "more than 8 bits"),

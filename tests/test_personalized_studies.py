@@ -23,7 +23,7 @@ from fedsiege.report import poster
 from fedsiege.report.results import build
 from fedsiege.report.tracking import Tracker
 from fedsiege.store.store import Store
-from fedsiege.study.departures import departures
+from fedsiege.study.departures import departures, poster_role
 from fedsiege.study.files import load
 from test_plan import new_nodes
 from test_worker import outcome
@@ -83,6 +83,11 @@ def test_a_change_of_settings_reaches_only_what_it_affects(tmp_path, changes, ex
     [
         ({"kind": "personalised"}, 'unknown kind "personalised". Did you mean "personalized"?'),
         ({"methods": ["pFedDef"]}, 'Did you mean "pfeddef"?'),
+        ({"clients": 200}, "clients: 1797 images are too few"),
+        ({"attack": {"target": "cat"}}, "attack.target: give a class's number"),
+        ({"attack": {"norm": "Linf"}}, 'Did you mean "linf"?'),
+        ({"attack": {"norm": "linf", "epsilon": 8}}, "attack.epsilon: is more than the whole"),
+        ({"methods": [{"name": "fat", "resources": {"poor": 0.5}}]}, "poor: applies to nobody"),
         ({"dataset": "bcw"}, 'dataset: unknown name "bcw"'),
         ({"refresh": 5}, "refresh: adversarial training would start after 5 rounds"),
         ({"attack": {"target": 10}}, "attack.target: must be a class from 0 to 9"),
@@ -159,11 +164,31 @@ def test_a_diverged_run_is_counted_and_scores_nothing(tmp_path, store):
     assert pd.read_csv(tmp_path / "results.csv")["accuracy"].tolist() == [0, 0]
 
 
+def test_a_variant_of_a_method_is_not_compared_as_the_method(tmp_path, store):
+    variants = [{"name": "fedem", "learning_rate": 1e-6}, {"name": "pfeddef", "share": 0}]
+    plan = plan_of(tmp_path, STUDY | {"methods": ["fedavg", "fedem", *variants], "threats": []})
+    assert [row.role for row in plan.outline.rows()] == ["FedAvg", "FedEM", None, None]
+    carry_out(plan, store)
+    summary = build(plan.outline, store, tmp_path)
+    accuracy = pd.read_csv(tmp_path / "results.csv")["accuracy"]
+    assert f"| fedem minus fedavg | {100 * (accuracy[1] - accuracy[0]):+.1f} |" in summary
+
+
+@pytest.mark.parametrize("clients", [10, 16, 20, 40])
+def test_digits_can_be_split_among_more_clients_by_default(clients):
+    study = personalized(clients=clients)
+    for seed in range(5):
+        assert (
+            len(split_clients(np.arange(1797) % 10, 10, study, seed)["clients/test/sizes"])
+            == clients
+        )
+
+
 def test_the_shipped_studies_have_each_of_the_posters_rows():
     paper = load(ROOT / "params.yaml", {"suite": "paper"}).studies["pfeddef_cifar10"]
     reduced = load(ROOT / "params.yaml", {"suite": "pfeddef_cpu"}).studies["pfeddef_reduced"]
     for study in (paper, reduced):
-        roles = [poster.role(study.cell(m).model_dump(mode="json")) for m in study.methods]
+        roles = [poster_role(study, m) for m in study.methods]
         assert roles == [*poster.FIGURE_3, *poster.TABLE_2]
         rates = [study.cell(method).training.learning_rate for method in study.methods[:6]]
         assert rates == [0.03, 0.01, 0.03] * 2

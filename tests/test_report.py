@@ -159,9 +159,11 @@ def test_stale_results_go_and_the_users_files_stay(suite, tmp_path):
     outline = suite[0].outline
     manifest.replace_files(tmp_path, outline, {"old/a.csv": b"1", "kept/a.csv": b"1"})
     (tmp_path / "kept/mine.txt").write_text("mine")
+    (tmp_path / "new.csv").write_text("also mine")
     manifest.replace_files(tmp_path, outline, {"new.csv": b"2"})
+    assert (tmp_path / "new.csv.old1").read_text() == "also mine"
     left = {str(file.relative_to(tmp_path)) for file in tmp_path.rglob("[!.]*")}
-    assert left == {"new.csv", "kept", "kept/mine.txt"}
+    assert left == {"new.csv", "new.csv.old1", "kept", "kept/mine.txt"}
     assert manifest.is_current(tmp_path, outline)
     (tmp_path / "new.csv").unlink()
     assert not manifest.is_current(tmp_path, outline)

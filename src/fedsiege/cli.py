@@ -28,6 +28,23 @@ StudyFile = Annotated[Path, typer.Argument(help="A study file, or a file like pa
 Suite = Annotated[str | None, typer.Option(help="Another suite than the one that the file names.")]
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("fedsiege"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def _plan(file: Path, suite: str | None) -> "Plan":
     from fedsiege.plan.planner import make_plan
     from fedsiege.study.files import load
@@ -73,15 +90,17 @@ def plan(study: StudyFile = Path("params.yaml"), suite: Suite = None) -> None:
     """Check the settings and list every cell, with a rough cost. Trains nothing."""
     from collections import Counter
 
+    from fedsiege.study.fields import counted
+
     planned = _plan(study, suite)
     for name, outline in planned.outline.studies.items():
         cells = Counter(
             ", ".join(f"{k} {v}" for k, v in row.columns.items() if k != "seed" and v != "")
             for row in outline.rows
         )
-        print(f"{name}: {len(cells)} cells")
+        print(f"{name}: {counted(len(cells), 'cell')}")
         for cell, seeds in cells.items():
-            print(f"  {cell}, seeds {seeds}")
+            print(f"  {cell}: {counted(seeds, 'seed')}")
     print(planned.forecast(finished=()))
 
 

@@ -22,8 +22,9 @@ def _deal(
             parts = [np.split(g, np.cumsum(c)[:-1]) for g, c in zip(groups, counts, strict=True)]
             return [random.permutation(np.concatenate(own)) for own in zip(*parts, strict=True)]
     raise UserError(
-        f"split.min_rows: in {MAX_DRAWS} draws, {len(rows)} images never gave each of {clients} "
-        f"clients {settings.min_rows}. Lower it, raise split.alpha, or use fewer clients."
+        f"split.min_rows: in {MAX_DRAWS} draws, {len(rows)} images never gave {settings.min_rows} "
+        f"to each of {clients} clients and outsiders. Lower it, raise split.alpha, or use "
+        "fewer clients."
     )
 
 

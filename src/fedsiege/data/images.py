@@ -18,6 +18,9 @@ from fedsiege.errors import UserError
 from fedsiege.plan.content import data_files
 
 SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
+NOTES = {".csv", ".db", ".ini", ".json", ".md", ".txt", ".xml"}
+"""Any other file in a class's folder must be an image, so that none is skipped in silence."""
 SPLITS = ("train", "test")
 MAX_SIDE = 256
 MAX_CLASSES = 1000
@@ -40,7 +43,15 @@ def read(path: Path) -> Source:
                 batches[name.name] = content
             else:
                 pictures.add(name, content)
-    except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error):
+    except (
+        OSError,
+        EOFError,
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        lzma.LZMAError,
+        zlib.error,
+        KeyError,
+    ):
         raise UserError(
             f"{path}: not an archive, or a damaged or incomplete one. Copy it again. {LAYOUT}"
         ) from None
@@ -53,7 +64,10 @@ def _members(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
         if any(part.startswith((".", "__MACOSX")) for part in place.parts):
             return False
         in_split = any(part.lower() in SPLITS for part in place.parts[:-1])
-        if not (place.name in cifar.BATCHES or (in_split and place.suffix.lower() in SUFFIXES)):
+        in_class = len(place.parts) > 2 and place.parts[-3].lower() in SPLITS
+        suffix = place.suffix.lower()
+        is_image = suffix not in NOTES if in_class else in_split and suffix in SUFFIXES
+        if not (is_image or place.name in cifar.BATCHES):
             return False
         if size > MAX_FILE_BYTES:
             raise UserError(f"{path}: {name} is over the limit of 64 MB a file. Shrink it.")
@@ -71,7 +85,7 @@ def _members(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
     else:
         with tarfile.open(path) as tar:
             for member in tar:
-                if wanted(member.name, member.size) and (file := tar.extractfile(member)):
+                if (file := tar.extractfile(member)) and wanted(member.name, member.size):
                     yield PurePosixPath(member.name), file.read()
             # tarfile stops in silence at a missing or spoiled header. A whole tar ends in zeros.
             rest = tar.fileobj.read(-1) if tar.fileobj else b""
@@ -104,7 +118,7 @@ class _Pictures:
     def _decode(self, name: PurePosixPath, content: bytes) -> Array:
         place = f"{self._path}: {name}"
         try:
-            image = Image.open(io.BytesIO(content))
+            image = Image.open(io.BytesIO(content), formats=FORMATS)
             self._first = self._first or (name, image.size)
             first, size = self._first
             if max(image.size) > MAX_SIDE:
@@ -119,7 +133,9 @@ class _Pictures:
             self._formats[image.format or "image"] += 1
             return np.asarray(image.convert("RGB")).transpose(2, 0, 1)
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-            raise UserError(f"{place} is not a readable image. Replace or remove it.") from None
+            raise UserError(
+                f"{place} is not a readable image ({', '.join(FORMATS)}). Replace or remove it."
+            ) from None
 
     def source(self) -> Source:
         names = {split: sorted(k for k in self._pixels if k[0] == split) for split in SPLITS}

@@ -33,7 +33,7 @@ def content_digest(path: Path) -> str:
                 total.update(os.fsencode(name) + hashlib.file_digest(file, "sha256").digest())
     except OSError as error:
         raise UserError(
-            f"{error.filename}: {error.strerror}. Set dataset.path to a readable folder or "
-            "archive; a relative path starts at the file that names it."
+            f"{error.filename}: {error.strerror}. Give the path of a readable file or "
+            "folder; a relative path starts at the file that names it."
         ) from None
     return total.hexdigest()[:20]

@@ -57,6 +57,8 @@ class Row(BaseModel):
     columns: dict[str, Any]
     parts: dict[str, str]
     """The key of its `training`, and of each evaluation that is a node of its own."""
+    role: str | None = None
+    """The row of pFedDef's poster that it corresponds to."""
 
     @property
     def key(self) -> str:

@@ -2,6 +2,7 @@
 
 from fedsiege.plan.graph import Graph, Row, Step
 from fedsiege.plan.sources import add_source, add_weights
+from fedsiege.study.departures import poster_role
 from fedsiege.study.federation import ClientSplit, Evaluation, MobileNet, PersonalizedCell
 from fedsiege.study.personalized import PersonalizedStudy
 
@@ -9,11 +10,15 @@ _PASS_SECONDS = {"mlp": 1.5e-8, "cnn": 1e-7, "mobilenet_v2": 3e-6}
 """A rough cost of a forward and backward pass on one CPU core, per image and pixel."""
 
 
+def _rows(cell: PersonalizedCell) -> float:
+    """About how many images the clients hold. The pool includes the data set's test images."""
+    share = cell.clients / (cell.clients + cell.split.outsiders)
+    return cell.split.rows or 1.2 * cell.dataset.rows * share
+
+
 def _pass_seconds(cell: PersonalizedCell) -> float:
     """One pass of every component over all of the federation's images."""
-    split, dataset = cell.split, cell.dataset
-    rows = split.rows or 1.2 * dataset.rows * cell.clients / (cell.clients + split.outsiders)
-    return rows * cell.components * dataset.pixels * _PASS_SECONDS[cell.network.name]
+    return _rows(cell) * cell.components * cell.dataset.pixels * _PASS_SECONDS[cell.network.name]
 
 
 def _modules(cell: PersonalizedCell, *others: str) -> tuple[str, ...]:
@@ -42,6 +47,7 @@ def _evaluation(
 ) -> Step:
     attack = evaluation.attack
     passes = 2 * attack.steps * attack.restarts * len(attack.losses)
+    tested = min(0.2, cell.clients * attack.samples / _rows(cell))
     return Step(
         stage="evaluate",
         task="personalized.evaluate",
@@ -49,7 +55,7 @@ def _evaluation(
         modules=_modules(cell, "transfer"),
         title=f"{title}, {evaluation.threat} attack",
         stack=cell,
-        seconds=0.2 * passes * _pass_seconds(cell),
+        seconds=tested * passes * _pass_seconds(cell),
         per_job=4,
         compute=study.compute,
     )
@@ -75,6 +81,7 @@ def add_study(graph: Graph, study: PersonalizedStudy) -> list[Row]:
     for method in study.methods:
         cell, title = study.cell(method), f"{shape}, method {method.title}"
         training = _training(study, cell, title)
+        role = poster_role(study, method)
         steps = {t: _evaluation(study, cell, e, title) for t, e in study.evaluations(cell).items()}
         for seed in study.seeds:
             data = inputs | {"data": graph.add(partition, seed, **inputs)}
@@ -85,5 +92,5 @@ def add_study(graph: Graph, study: PersonalizedStudy) -> list[Row]:
                     models["surrogate"] = graph.add(surrogate, seed, **data, **weights)
                 parts[threat] = graph.add(step, seed, **data, **models)
             columns = {"dataset": study.dataset.name, "method": method.title, "seed": seed}
-            rows.append(Row(columns=columns, parts=parts))
+            rows.append(Row(columns=columns, parts=parts, role=role))
     return rows

@@ -10,6 +10,7 @@ from fedsiege.plan import personalized, vertical
 from fedsiege.plan.graph import STAGES, Graph, Job, Node, Outline, Stage, Step, StudyOutline
 from fedsiege.study.datasets import NO_CELEBA
 from fedsiege.study.departures import departures
+from fedsiege.study.fields import counted
 from fedsiege.study.files import Request
 from fedsiege.study.suite import Study
 from fedsiege.study.vertical import VerticalStudy
@@ -38,11 +39,11 @@ class Plan:
         missing = sum(any(key not in finished for key in parts) for parts in runs.values())
         seconds = sum(cost for key, cost in self.seconds.items() if key not in finished)
         if not missing:
-            return f"{len(runs):,} runs, all finished."
+            return f"{counted(len(runs), 'run')}, all finished."
         cost = f"{seconds / 3600:,.0f} core-hours"
         if seconds < 2 * 3600:
             cost = f"{round(seconds / 60)} core-minutes" if seconds >= 90 else "a core-minute"
-        text = f"{len(runs):,} runs, {missing:,} to do: roughly {cost} on a CPU."
+        text = f"{counted(len(runs), 'run')}, {missing:,} to do: roughly {cost} on a CPU."
         if seconds > LONG_SUITE_SECONDS and not self.gpu:
             text += (
                 "\nWarning: no GPU was found, and this suite is meant for one. It can be stopped "

@@ -58,12 +58,14 @@ def layout(title: str, sides: Sequence[Scores], note: str = "") -> TextTable:
     groups = []
     for attack in dict.fromkeys(attack for attack, _ in conditions):
         shown = [(attack, attacker) for attacker in attackers]
+        heading = attack
         if (attack, "") in conditions:
             shown[0] = (attack, "")
+            heading = "No attack" if attack.lower() == "none" else f"{attack} (no attack)"
         groups.append(
             [
                 [
-                    "" if index else attack,
+                    "" if index else heading,
                     name,
                     *(" → ".join(text(side[c]) for side in sides if c in side) for c in shown),
                 ]

@@ -3,6 +3,7 @@
 import io
 import math
 import textwrap
+import warnings
 from collections.abc import Mapping
 
 import matplotlib as mpl
@@ -27,7 +28,10 @@ def png(figure: Figure, title: str, note: str) -> bytes:
     lines = [title, *textwrap.wrap(note, int(12 * figure.get_figwidth()))]
     figure.suptitle("\n".join(lines), fontsize=10)
     content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=110)
+    with warnings.catch_warnings():
+        # A script that the font lacks shows as boxes; the tables have such labels in full.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure.savefig(content, format="png", dpi=110)
     return content.getvalue()
 
 
@@ -56,7 +60,7 @@ def seed_figure(panels: Mapping[str, Scores], columns: int, title: str, note: st
         repeated = index % columns and labels == previous
         axes.set_yticks(range(len(labels)), [""] * len(labels) if repeated else labels, fontsize=8)
         axes.set(xlim=(0, 102), ylim=(len(labels) - 0.4, -0.6))
-        axes.set_title(textwrap.fill(name, 40), fontsize=9)
+        axes.set_title(textwrap.fill(name, 34), fontsize=9)
         axes.set_xlabel("test accuracy (%)", fontsize=8)
         axes.tick_params(axis="x", labelsize=8)
         axes.grid(color="0.92")

@@ -1,6 +1,8 @@
 """Which files of a results folder are ours, and for which plan. Cheap to import."""
 
+import sys
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -39,8 +41,13 @@ def is_current(folder: Path, outline: Outline) -> bool:
 
 
 def replace_files(folder: Path, outline: Outline, files: dict[str, bytes]) -> None:
-    """Write `files` and remove those of an earlier plan. Files that we did not write stay."""
+    """Write `files` and remove those of an earlier plan. No file of the user's is lost."""
     earlier = _read(folder).sizes
+    for name in files.keys() - earlier.keys():
+        if (file := folder / name).is_file() and file.read_bytes() != files[name]:
+            spares = (file.with_name(f"{file.name}.old{number}") for number in count(1))
+            spare = file.rename(next(spare for spare in spares if not spare.exists()))
+            print(f"{file} was not written by fedsiege, so it is now {spare}", file=sys.stderr)
     sizes = {name: len(content) for name, content in files.items()}
     write_atomically(folder / NAME, Manifest(sizes=earlier | sizes).model_dump_json().encode())
     for name, content in files.items():

@@ -33,7 +33,7 @@ class _Method:
 
     @property
     def role(self) -> str | None:
-        return poster.role(self.runs[0].training.settings)
+        return self.runs[0].row.role
 
     @property
     def threats(self) -> list[str]:
@@ -127,7 +127,7 @@ def _threat_table(dataset: str, methods: list[_Method], note: str) -> TextTable:
 
 def _paired_table(dataset: str, methods: list[_Method], note: str) -> list[TextTable]:
     """The comparisons behind the poster's claims."""
-    named = {method.role: method for method in methods}
+    named = {method.role: method for method in reversed(methods)}
     claims = [("FedEM", "FedAvg"), ("Local", "FedEM"), ("FAT", "FedAvg"), ("pFedDef", "FedEM")]
     claims += [("pFedDef", "FAT"), ("Prop.", "No Prop.")]
     scores = [("internal", score) for score in HEADINGS]
@@ -138,7 +138,10 @@ def _paired_table(dataset: str, methods: list[_Method], note: str) -> list[TextT
         return Estimate.of(np.subtract(a, b)).percent("+")
 
     rows = [
-        [f"{a} minus {b}", *(gap(named[a], named[b], *score) for score in scores)]
+        [
+            f"{named[a].title} minus {named[b].title}",
+            *(gap(named[a], named[b], *score) for score in scores),
+        ]
         for a, b in claims
         if a in named and b in named
     ]

@@ -53,7 +53,8 @@ def tradeoff_figure(panels: Mapping[str, list[Point]], title: str, note: str) ->
         for p in next(iter(panels.values()))
     ]
     entries += [("solid: internal attack", "s", "gray", "gray")]
-    entries += [("hollow: external attack", "s", "gray", "white")]
+    if any(point.external for points in panels.values() for point in points):
+        entries += [("hollow: external attack", "s", "gray", "white")]
     handles = [Line2D([], [], ls="", marker=m, color=c, mfc=face) for _, m, c, face in entries]
     figure.legend(
         handles, [entry[0] for entry in entries], loc="outside right center", frameon=False

@@ -5,8 +5,6 @@ Tables 1 and 2 are printed in the poster. The CIFAR-10 values behind its Figure 
 notebooks at github.com/tj-kim/FedEM.
 """
 
-from typing import Any
-
 SCORES = ("accuracy", "adv_accuracy", "target_hit")
 
 TABLE_1 = ("Local", "FedEM", "FedAvg")
@@ -34,22 +32,3 @@ INTERNAL = {
 EXTERNAL_ADV_ACCURACY = {
     "cifar10": dict(zip(FIGURE_3, (0.37, 0.15, 0.24, 0.31, 0.69, 0.60), strict=True))
 }
-
-
-def role(settings: dict[str, Any]) -> str | None:
-    """The poster's name for a method with these resolved settings, if it has one."""
-    family = {(False, 1): 0, (True, 1): 1, (True, 3): 2}.get(
-        (settings["aggregates"], settings["components"])
-    )
-    adversarial = settings["adversarial"]
-    if family is None or not adversarial:
-        return None if family is None else FIGURE_3[family]
-    if adversarial["caps"] is not None:
-        return None
-    resources = adversarial["resources"]
-    limited = resources["count"] is not None or resources["probability"] is not None
-    if not limited and (adversarial["share"], resources["rich"]) == (0.5, 1):
-        return FIGURE_3[3 + family]
-    if limited and (family, adversarial["share"], resources["rich"]) == (2, 0.15, 0.7):
-        return {"none": "No Prop.", "greedy": "Prop."}.get(adversarial["propagation"])
-    return None

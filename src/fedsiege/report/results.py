@@ -47,7 +47,9 @@ def _study(name: str, study: StudyOutline, runs: list[StoredRun], store: Store) 
     frames["provenance.csv"] = pd.DataFrame(
         [run.columns | {"key": run.row.key} | run.training.provenance for run in runs]
     )
-    files |= {file: csv_bytes(frame.assign(caveat=note)) for file, frame in frames.items()}
+    for file, frame in frames.items():
+        key_last = sorted(frame.columns, key=lambda column: column == "key")
+        files[file] = csv_bytes(frame[key_last].assign(caveat=note))
     files["summary.md"] = "\n".join(table.markdown() for table in tables).encode()
     files["summary.tex"] = "\n".join(table.latex() for table in tables).encode()
     named = curves.assign(series=f"{name}: " + curves[series])

@@ -42,7 +42,8 @@ def cells_of(runs: Iterable[StoredRun]) -> list[Cell]:
 def caveat(study: StudyOutline, training: Record) -> str:
     """How a study's settings and files depart from its paper's. Empty if they do not."""
     sentences = [study.departures]
-    if (origin := training.provenance["data_origin"]) != "official":
+    origin = training.provenance["data_origin"]
+    if origin != "official" and training.settings["dataset"]["name"] != "images":
         sentences.append(f"Measured on {origin}, not the official files.")
     if (origin := training.provenance.get("weights_origin", "official")) != "official":
         sentences.append(f"Pretrained weights from {origin}, not torchvision's.")

@@ -19,7 +19,10 @@ Rows = Annotated[Whole, Field(ge=2)]
 def locate(path: str | Path, info: ValidationInfo) -> Path:
     """A path starts at the file that names it."""
     folder: Path = info.context["folder"] if info.context else Path()
-    return folder / Path(path).expanduser()
+    try:
+        return folder / Path(path).expanduser()
+    except RuntimeError:
+        raise problem(f'"{path}" names no home folder. For your own, start with "~/".') from None
 
 
 class _Dataset(Named):

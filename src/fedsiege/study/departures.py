@@ -3,6 +3,7 @@
 from typing import Any
 
 from fedsiege.study.fields import flatten, plain
+from fedsiege.study.methods import Method, PFedDef
 from fedsiege.study.personalized import PersonalizedStudy
 from fedsiege.study.suite import Study
 from fedsiege.study.vertical import VerticalStudy
@@ -16,6 +17,14 @@ _SIZES = (
     "split.rows",
     "training.rounds",
 )
+_POSTER_NAMES = {
+    "local": "Local",
+    "fedavg": "FedAvg",
+    "fedem": "FedEM",
+    "local_adv": "Local + adv.",
+    "fat": "FAT",
+    "pfeddef": "pFedDef",
+}
 
 
 def _vertical_setup(study: VerticalStudy) -> dict[str, Any]:
@@ -35,7 +44,9 @@ def departures(study: Study) -> str:
         if name not in ("bcw", "cifar10"):
             return f"The paper does not use this data set ({name})."
         paper = VerticalStudy.model_validate({"dataset": name, "parties": study.parties})
-        return _compare(_vertical_setup(study), _vertical_setup(paper), "paper")
+        text = _compare(_vertical_setup(study), _vertical_setup(paper), "paper")
+        others = "" if {*study.parties} <= {2, 3} else " The paper has only 2 or 3 parties."
+        return (text + others).strip()
     if name not in ("cifar10", "celeba"):
         return f"The poster does not use this data set ({name})."
     given = {"kind": "personalized", "dataset": name}
@@ -45,6 +56,20 @@ def departures(study: Study) -> str:
     text = _compare(_personalized_setup(study), setup, "poster")
     unknown = " The authors' CelebA settings were not released." if name == "celeba" else ""
     return (text + unknown).strip()
+
+
+def poster_role(study: PersonalizedStudy, method: Method) -> str | None:
+    """The poster's name for this method. One with other settings of its own has none."""
+    changed = method.model_dump(exclude={"name"}, exclude_defaults=True).keys()
+    if changed <= {"propagation"}:
+        return _POSTER_NAMES[method.name]
+    if isinstance(method, PFedDef) and changed <= {"share", "resources", "propagation"}:
+        resources = method.resources
+        if (method.share, resources.rich) == (0.15, 0.7) and resources.poor <= 0.001:
+            rich = resources.probability or (resources.count or 0) / study.clients
+            names = {"none": "No Prop.", "greedy": "Prop."} if rich == 0.2 else {}
+            return names.get(method.propagation or study.propagation)
+    return None
 
 
 def _compare(ours: dict[str, Any], theirs: dict[str, Any], source: str) -> str:

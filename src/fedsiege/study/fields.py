@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -11,6 +11,11 @@ from pydantic_core import PydanticCustomError
 from fedsiege.errors import suggest
 
 MAX_SEEDS = 10_000
+STUDY_CURES = {
+    "seed": 'Did you mean "seeds"? It takes a count, or a list such as [42].',
+    "paths": "In a study, write dataset: {name: cifar10, path: PATH}.",
+    "suite": "Only a file with suites and studies, such as params.yaml, has a suite to choose.",
+}
 
 
 def problem(text: str, *place: str | int) -> PydanticCustomError:
@@ -79,6 +84,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
     )
+    cures: ClassVar[dict[str, str]] = {}
+    """Advice for wrong keys whose nearest right one would mislead."""
 
     @model_validator(mode="before")
     @classmethod
@@ -86,7 +93,8 @@ class Settings(BaseModel):
         if isinstance(given, dict):
             for key in given:
                 if key not in cls.model_fields:
-                    raise problem(f"unknown key. {suggest(key, cls.model_fields)}", str(key))
+                    cure = cls.cures.get(key) or suggest(key, cls.model_fields)
+                    raise problem(f"unknown key. {cure}", str(key))
         return given
 
 
@@ -137,6 +145,10 @@ def with_defaults(given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, 
             ):
                 filled[key] = section | own
     return filled
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -104,6 +104,8 @@ def _explain(file: Path, root: Node, error: ErrorDetails) -> str:
         text = f'"{given}" is not a choice. {suggest(given, _quoted(facts))}'
     elif kind == "too_short":
         text = "is empty. List at least one."
+    elif kind in ("model_type", "model_attributes_type") and given is not None:
+        text = f"must be settings such as {{key: value}}, not {str(given)[:60]!r}."
     elif given is None:
         text = 'has no value. Give one ("none" is a name; "null" is no value), or remove it.'
     else:

@@ -33,6 +33,8 @@ class Resources(Settings):
     def _one_rule(self) -> Self:
         if self.count is not None and self.probability is not None:
             raise problem("give count or probability, not both.", "count")
+        if self.poor and self.count is None and self.probability is None:
+            raise problem("applies to nobody. Say who is rich, with count or probability.", "poor")
         return self
 
 

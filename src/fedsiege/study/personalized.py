@@ -1,6 +1,6 @@
 """A personalized study, and the runs and evaluations that it expands into."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -16,6 +16,7 @@ from fedsiege.study.federation import (
     Threat,
 )
 from fedsiege.study.fields import (
+    STUDY_CURES,
     Count,
     Distinct,
     OneOrMany,
@@ -66,6 +67,7 @@ _SCALES: dict[str, dict[str, Any]] = {
         "refresh": 5,
     },
 }
+_DIGITS_IMAGES = 1797
 _STRICT_DIGITS = {
     "training_attack": {"norm": "l2", "epsilon": 0.8, "steps": 5},
     "attack": {"epsilon": 0.8},
@@ -92,6 +94,8 @@ class PersonalizedStudy(ClientSplit):
     seeds: Seeds = (0,)
     compute: Compute = Compute()
 
+    cures = STUDY_CURES
+
     @model_validator(mode="before")
     @classmethod
     def _preset_and_scale(cls, given: Any) -> Any:
@@ -101,6 +105,10 @@ class PersonalizedStudy(ClientSplit):
         defaults = _SCALES.get(name, _POSTER_SCALE) | _PRESETS.get(preset, _PRESETS["strict"])
         if (name, preset) == ("digits", "strict"):
             defaults = with_defaults(_STRICT_DIGITS, defaults)
+        if name == "images":  # the poster's class 3 is CIFAR-10's cat
+            defaults = with_defaults({"attack": {"target": "random"}}, defaults)
+        if name == "digits" and isinstance(clients := given.get("clients"), int) and clients > 10:
+            defaults = with_defaults({"split": {"min_rows": max(5, 4000 // clients**2)}}, defaults)
         for key in ("attack", "training_attack"):
             _require_a_whole_budget(given.get(key), defaults[key], key)
         methods = ["local", "fedavg", "fedem", "local_adv", "fat", "pfeddef"]
@@ -113,6 +121,14 @@ class PersonalizedStudy(ClientSplit):
             if getattr(self.dataset, key, None):
                 text = "clients share one pool of all images. Set split.rows instead."
                 raise problem(text, "dataset", key)
+        holders = self.clients + (0 if self.split.rows else self.split.outsiders)
+        images = self.split.rows or (_DIGITS_IMAGES if self.dataset.name == "digits" else None)
+        if images and holders * self.split.min_rows > images / 2:
+            text = (
+                f"{images} images are too few for a random split to give {self.split.min_rows} to "
+                f"each of {holders} clients and outsiders. Use fewer, or lower split.min_rows."
+            )
+            raise problem(text, "clients")
         classes = self.dataset.classes
         if classes and self.split.groups > classes:
             raise problem(f"must be at most {classes}, the number of classes.", "split", "groups")
@@ -199,6 +215,8 @@ def _require_a_whole_budget(given: object, defaults: dict[str, Any], key: str) -
         ("norm", defaults["norm"]),
     ):
         needed = [name for name in ("epsilon", "step_size") if name in defaults]
-        if given.get(setting, default) != default and not given.keys() >= set(needed):
+        chosen = given.get(setting, default)
+        valid = chosen in get_args(Pgd.model_fields[setting].annotation)
+        if valid and chosen != default and not given.keys() >= set(needed):
             text = f"differs from the preset's {default}, so also give {' and '.join(needed)}."
             raise problem(text, key, setting)

@@ -1,10 +1,19 @@
 """Settings of projected gradient descent (PGD), the evasion attack."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
-from fedsiege.study.fields import Count, Distinct, Index, NonNegative, OneOrMany, Positive, Settings
+from fedsiege.study.fields import (
+    Count,
+    Distinct,
+    Index,
+    NonNegative,
+    OneOrMany,
+    Positive,
+    Settings,
+    problem,
+)
 
 PIXEL_STD = 0.2009
 """One standardized unit, in [0, 1] pixels: the mean of the authors' three channel deviations."""
@@ -27,6 +36,13 @@ class Pgd(Settings):
     start: Literal["symmetric", "positive"] = "symmetric"
     direction: Literal["steepest", "sign"] = "steepest"
 
+    @model_validator(mode="after")
+    def _within_the_pixel_range(self) -> Self:
+        if self.norm == "linf" and self.radius > 1:
+            text = "is more than the whole range of a pixel, 0 to 1. For 8 of 255, write 0.0314."
+            raise problem(text, "epsilon")
+        return self
+
     @property
     def radius(self) -> float:
         """Epsilon in pixels."""
@@ -47,3 +63,10 @@ class EvaluationAttack(Pgd):
     """The class that the targeted attack aims at, or a wrong class drawn for each image."""
     samples: Count = 500
     """At most this many of each attacker's test images."""
+
+    @field_validator("target", mode="before")
+    @classmethod
+    def _class_or_random(cls, target: object) -> object:
+        if target != "random" and not str(target).isdecimal():
+            raise problem(f'give a class\'s number, from 0, or "random", not {target!r}.')
+        return target

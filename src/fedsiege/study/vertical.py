@@ -13,6 +13,7 @@ from fedsiege.study.compute import Compute
 from fedsiege.study.datasets import Bcw, Dataset
 from fedsiege.study.defenses import CcVfed, DefenseSettings, NoDefense
 from fedsiege.study.fields import (
+    STUDY_CURES,
     Count,
     Distinct,
     Index,
@@ -114,6 +115,10 @@ class VerticalStudy(Settings):
     training: Training = Training()
     compute: Compute = Compute()
 
+    cures = STUDY_CURES | dict.fromkeys(
+        ("clients", "methods", "preset", "threats"), 'It needs the line "kind: personalized".'
+    )
+
     @model_validator(mode="before")
     @classmethod
     def _dataset_defaults(cls, given: Any) -> Any:
@@ -137,7 +142,7 @@ class VerticalStudy(Settings):
     def _epochs_in_order(self) -> Self:
         clean, epochs = self.training.clean_epochs, self.training.epochs
         if clean >= epochs:
-            text = f"{clean} clean epochs leave none of the {epochs} epochs to attack. "
+            text = f"{clean} of {epochs} leaves no epoch to attack. "
             raise problem(text + "Lower it, or raise training.epochs.", "training", "clean_epochs")
         for index, attack in enumerate(self.attacks):
             start = attack.start_epoch if isinstance(attack, ActiveAttack) else None
@@ -157,8 +162,15 @@ class VerticalStudy(Settings):
             for name in coalition:
                 if name not in names:
                     text = f'there is no party "{name}" among {fewest}. {suggest(name, names)}'
+                    text += " Colluders form an inner list: [[A, B]]." if "+" in name else ""
                     raise problem(text, "attackers", index)
+        if self.attackers and "attacks" not in self.model_fields_set:
+            raise problem(
+                "have nothing to do. Add a line such as attacks: [sign_flip].", "attackers"
+            )
         for index, defense in enumerate(self.defenses):
+            if isinstance(defense, CcVfed) and fewest == 1:
+                raise problem("CC-VFed compares parties, so it needs two.", "defenses", index)
             if isinstance(defense, CcVfed) and defense.max_flagged > fewest // 2:
                 text = (
                     f"CC-VFed flags at most half of the parties, so {defense.max_flagged} needs "

@@ -120,7 +120,10 @@ def _evaluate(setting: _Setting, pace: Pace) -> None:
     node, cell, store = setting.node, setting.cell, setting.work.store
     record, settings = setting.new_record(), Evaluation.model_validate(node.settings)
     if isinstance(settings.attack.target, int) and settings.attack.target >= setting.classes:
-        raise UserError(f"attack.target: the data has {setting.classes} classes. Lower it.")
+        raise UserError(
+            f"attack.target: is {settings.attack.target}, but the data has {setting.classes} "
+            "classes. Give a lower class, or random; training is kept."
+        )
 
     def stored(role: str, aggregates: bool, how: Prediction) -> Predictors:
         state = _tensors(store.read(node.parents[role])[1], setting.device)
