@@ -14,14 +14,14 @@ from fedsiege.data.features import partition
 from fedsiege.report.figures import png
 from fedsiege.report.published import ATTACKS
 from fedsiege.study.vertical import VerticalStudy
-from fedsiege.vertical.party import Feed
+from fedsiege.vertical.party import Feed, Moment, attackers
 from fedsiege.vertical.tables import Table
 
 SHOWN = 6
 
 source = images.read(Path(sys.argv[1]))
 study = VerticalStudy.model_validate({"dataset": "cifar10", "attacks": ATTACKS, "attackers": "B"})
-cells = list(study.cells())
+cells = [(entry.columns, entry.cell) for entry in study.entries()]
 arrays = partition(source, cells[0][1]).arrays
 rows = torch.linspace(0, len(source.test.labels) - 1, SHOWN).long()[None]
 
@@ -31,7 +31,9 @@ for line, (columns, cell) in zip(grid, cells, strict=True):
     for index, party in enumerate("AB"):
         table = Table(torch.tensor(arrays[f"test/party{index}"]), torch.float32)
         attack = cell.attack if party in cell.attackers else None
-        sent = Feed(table, (0, 1), party, [(attack, 0)], (99, 100, True))(rows)[0]
+        moment = Moment(99, 100, torch.ones(1, len(table.values), dtype=torch.bool))
+        hostile = attackers(party, [(attack, 0)], moment, torch.float32)
+        sent = Feed(table, table, (0, 1), hostile, moment)(rows)[0]
         for axes, strip in zip(line[index::2], sent, strict=True):
             axes.imshow(strip.permute(1, 2, 0))
             axes.set(xticks=[], yticks=[], title=party if cell is cells[0][1] else "")

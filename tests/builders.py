@@ -17,9 +17,10 @@ from fedsiege.data.clients import split_clients
 from fedsiege.data.features import partition
 from fedsiege.personalized.clients import Images
 from fedsiege.plan.planner import make_plan
+from fedsiege.study.cell import FeatureSplit
 from fedsiege.study.files import load
 from fedsiege.study.personalized import PersonalizedStudy
-from fedsiege.study.vertical import FeatureSplit, VerticalStudy
+from fedsiege.study.vertical import VerticalStudy
 from fedsiege.vertical.tables import SplitData
 from fedsiege.worker.jobs import run_job
 
@@ -29,7 +30,7 @@ PAPER_ATTACKS = ["none", "random", "permutation", "sign_flip", {"name": "sign_fl
 
 def cells(**settings):
     study = VerticalStudy.model_validate({"dataset": "bcw", **settings})
-    return [cell for _, cell in study.cells()]
+    return [entry.cell for entry in study.entries()]
 
 
 @cache

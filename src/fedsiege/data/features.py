@@ -8,8 +8,8 @@ from sklearn.preprocessing import StandardScaler
 
 from fedsiege.data.arrays import Array, Samples, Source
 from fedsiege.errors import UserError
+from fedsiege.study.cell import FeatureSplit
 from fedsiege.study.datasets import Bcw, ImageFiles
-from fedsiege.study.vertical import FeatureSplit
 
 
 @dataclass(frozen=True)

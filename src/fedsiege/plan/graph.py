@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from fedsiege.plan.content import content_digest
 from fedsiege.plan.keys import code_digest, digest
+from fedsiege.study.attacks import Scope
 from fedsiege.study.compute import Compute
 
 FORMAT = 1
@@ -33,6 +34,8 @@ class Node(BaseModel):
     """The digest of `modules` when the node was planned."""
     path: str | None = None
     """Where the user's data lies. The settings hold its digest."""
+    files: dict[str, str] = {}
+    """The same for a user's tables and code, by role."""
 
 
 class Job(BaseModel):
@@ -47,7 +50,7 @@ class Job(BaseModel):
 
     @cached_property
     def id(self) -> str:
-        places = [(node.key, node.path) for node in self.nodes]
+        places = [(node.key, node.path, node.files) for node in self.nodes]
         return digest([places, self.compute.model_dump(), self.cells])[:12]
 
 
@@ -58,7 +61,11 @@ class Row(BaseModel):
     parts: dict[str, str]
     """The key of its `training`, and of each evaluation that is a node of its own."""
     role: str | None = None
-    """The row of pFedDef's poster that it corresponds to."""
+    """The row of pFedDef's poster that it corresponds to, or the name of its defense."""
+    attack: str | None = None
+    """The attack's name, whatever its label."""
+    scope: Scope | None = None
+    start_epoch: int | None = None
 
     @property
     def key(self) -> str:
@@ -71,6 +78,8 @@ class StudyOutline(BaseModel):
     departures: str
     """How its settings differ from the paper's."""
     rows: list[Row]
+    party_names: tuple[str, ...] = ()
+    score: str = "accuracy"
 
 
 class Outline(BaseModel):
@@ -105,6 +114,7 @@ class Step:
     per_job: int = 1
     compute: Compute = field(default_factory=Compute)
     path: str | None = None
+    files: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def _identity(self) -> str:
@@ -120,6 +130,7 @@ class Step:
             modules=self.modules,
             code=code_digest(self.modules),
             path=self.path,
+            files=self.files,
         )
 
 

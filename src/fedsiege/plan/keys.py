@@ -18,7 +18,7 @@ def digest(value: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
-def syntax(source: str) -> str:
+def syntax(source: str | bytes) -> str:
     """Source code without its comments, docstrings and layout."""
     tree = ast.parse(source)
     for node in ast.walk(tree):

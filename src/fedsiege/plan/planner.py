@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Container, Hashable
 from dataclasses import dataclass
+from functools import partial
 
 from fedsiege.errors import UserError
 from fedsiege.plan import personalized, vertical
@@ -77,11 +78,11 @@ def make_plan(request: Request, gpu: bool) -> Plan:
 
 
 def _add_study(graph: Graph, study: Study, gpu: bool) -> StudyOutline:
+    outline = partial(StudyOutline, kind=study.kind, departures=departures(study))
     if isinstance(study, VerticalStudy):
-        preset, rows = None, vertical.add_study(graph, study, gpu)
-    else:
-        preset, rows = study.preset, personalized.add_study(graph, study)
-    return StudyOutline(kind=study.kind, preset=preset, departures=departures(study), rows=rows)
+        rows = vertical.add_study(graph, study, gpu)
+        return outline(preset=None, rows=rows, party_names=study.party_names, score=study.score)
+    return outline(preset=study.preset, rows=personalized.add_study(graph, study))
 
 
 def _jobs(planned: list[tuple[Step, Node]]) -> list[Job]:

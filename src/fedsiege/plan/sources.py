@@ -6,6 +6,7 @@ from pathlib import Path
 from fedsiege.plan.graph import Graph, Step
 from fedsiege.study.datasets import CelebA, Dataset, ImageDataset, ImageFiles
 from fedsiege.study.federation import MobileNet
+from fedsiege.study.tables import Tables
 
 _EMBEDDED = {"bcw": "breast_cancer.csv", "digits": "digits.csv.gz"}
 
@@ -41,6 +42,25 @@ def add_source(graph: Graph, dataset: Dataset | ImageDataset) -> str:
         return _add(graph, "data.download", dataset.name, "embedded", None)
     module = "celeba" if isinstance(dataset, CelebA) else "images"
     return _add(graph, "data.download", dataset.name, module, dataset.path)
+
+
+def add_tables(graph: Graph, dataset: Tables) -> str:
+    """A user's tables are joined and shared out in one node, since a store holds no text."""
+    paths = {role: file.path or Path() for role, file in dataset.sources().items()}
+    step = Step(
+        stage="partition",
+        task="data.join_tables",
+        settings={
+            "dataset": dataset.model_dump(mode="json"),
+            "parties": dataset.parties,  # in order, which the digest of a mapping ignores
+            "content": {role: graph.content(path) for role, path in paths.items()},
+        },
+        modules=("fedsiege.data.tables",),
+        title="tables",
+        stack="tables",
+        files={role: str(path) for role, path in paths.items()},
+    )
+    return graph.add(step)
 
 
 def add_weights(graph: Graph, network: MobileNet) -> str:

@@ -1,19 +1,27 @@
 """The nodes of a vertical study: partition, pretraining, then attacked or defended training."""
 
 from fedsiege.plan.graph import Graph, Row, Stage, Step
-from fedsiege.plan.sources import add_source
+from fedsiege.plan.sources import add_source, add_tables
+from fedsiege.study.attacks import ActiveAttack
+from fedsiege.study.cell import FeatureSplit, VerticalCell
 from fedsiege.study.compute import Compute
+from fedsiege.study.custom import Custom
 from fedsiege.study.datasets import Bcw
 from fedsiege.study.defenses import NoDefense
 from fedsiege.study.networks import ResNet
-from fedsiege.study.vertical import FeatureSplit, VerticalCell, VerticalStudy
+from fedsiege.study.tables import Tables
+from fedsiege.study.vertical import VerticalStudy
 
 MLP_RUNS_PER_JOB = 320
+TABLE_RUNS_PER_JOB = 64
 RESNET_RUNS_PER_GPU_JOB = 40
 
 
 def epoch_seconds(cell: VerticalCell) -> float:
     """A rough cost on one CPU core. The factors come from `benchmarks/vertical.py`."""
+    if isinstance(cell.dataset, Tables):  # the planner does not read them, so it goes by size
+        paths = (file.path for file in cell.dataset.sources().values() if file.path)
+        return 0.003 * cell.parties + 1e-8 * sum(path.stat().st_size for path in paths)
     rows = getattr(cell.dataset, "train_rows", None) or cell.dataset.rows
     if isinstance(cell.network, ResNet):
         layers = 6 * cell.network.blocks + 1
@@ -22,16 +30,19 @@ def epoch_seconds(cell: VerticalCell) -> float:
 
 
 def _training(stage: Stage, cell: VerticalCell, title: str, compute: Compute, gpu: bool) -> Step:
-    modules = [
-        "fedsiege.vertical.trainer",
-        f"fedsiege.vertical.networks.{cell.network.name}",
-        f"fedsiege.vertical.defenses.{cell.defense.name}",
-        *([f"fedsiege.vertical.attacks.{cell.attack.name}"] if cell.attackers else []),
-    ]
+    parts = {"attack": cell.attack, "defense": cell.defense, "network": cell.network}
+    files = {role: str(own.file) for role, own in parts.items() if isinstance(own, Custom)}
+    modules = ["fedsiege.vertical.trainer", f"fedsiege.vertical.networks.{cell.network.name}"]
+    if "defense" not in files:
+        modules.append(f"fedsiege.vertical.defenses.{cell.defense.name}")
+    if cell.attackers and "attack" not in files:
+        modules.append(f"fedsiege.vertical.attacks.{cell.attack.name}")
     epochs = cell.training.epochs - (0 if stage == "pretrain" else cell.training.clean_epochs)
     per_job = MLP_RUNS_PER_JOB
     if isinstance(cell.network, ResNet):
         per_job = RESNET_RUNS_PER_GPU_JOB if gpu else 1
+    elif isinstance(cell.dataset, Tables) and not gpu:
+        per_job = TABLE_RUNS_PER_JOB
     return Step(
         stage=stage,
         task="vertical.train",
@@ -42,36 +53,52 @@ def _training(stage: Stage, cell: VerticalCell, title: str, compute: Compute, gp
         seconds=epochs * epoch_seconds(cell),
         per_job=compute.runs_per_job or per_job,
         compute=compute,
+        files=files,
     )
 
 
+def _add_partition(graph: Graph, split: FeatureSplit) -> str:
+    if isinstance(split.dataset, Tables):
+        return add_tables(graph, split.dataset)
+    source = add_source(graph, split.dataset)
+    partition = Step(
+        stage="partition",
+        task="data.share_features",
+        settings=split.model_dump(mode="json"),
+        modules=("fedsiege.data.features",),
+        title=f"{split.dataset.name}, {split.parties} parties",
+        stack=source,
+        seconds=0.1 if isinstance(split.dataset, Bcw) else 1,
+    )
+    return graph.add(partition, source=source)
+
+
 def add_study(graph: Graph, study: VerticalStudy, gpu: bool) -> list[Row]:
-    source = add_source(graph, study.dataset)
+    partitions = {
+        parties: _add_partition(graph, FeatureSplit(dataset=study.dataset, parties=parties))
+        for parties in study.party_counts
+    }
     rows = []
-    for columns, cell in study.cells():
-        shape = f"{cell.dataset.name}, {cell.parties} parties"
-        partition = Step(
-            stage="partition",
-            task="data.share_features",
-            settings=FeatureSplit(dataset=cell.dataset, parties=cell.parties).model_dump(
-                mode="json"
-            ),
-            modules=("fedsiege.data.features",),
-            title=shape,
-            stack=source,
-            seconds=0.1 if isinstance(cell.dataset, Bcw) else 1,
-        )
-        data = graph.add(partition, source=source)
-        network = f"{shape}, {cell.activation}"
-        attack = f"{columns['attack']} by {columns['attacker']}" if cell.attackers else "none"
+    for entry in study.entries():
+        columns, cell, data = entry.columns, entry.cell, partitions[entry.cell.parties]
+        network = f"{cell.dataset.name}, {cell.parties} parties, {cell.activation}"
+        attack = "{attack} by {attacker}".format_map(columns) if cell.attackers else "none"
         title = f"{network}, attack {attack}, defense {columns['defense']}"
         stage: Stage = "attacked" if isinstance(cell.defense, NoDefense) else "defended"
         pretraining = _training("pretrain", cell.pretraining(), network, study.compute, gpu)
         training = _training(stage, cell, title, study.compute, gpu)
+        active = entry.attack if isinstance(entry.attack, ActiveAttack) else None
         for seed in study.seeds:
             parents = {"data": data}
             if cell.training.clean_epochs:
                 parents["start"] = graph.add(pretraining, seed, data=data)
-            key = graph.add(training, seed, **parents)
-            rows.append(Row(columns=columns | {"seed": seed}, parts={"training": key}))
+            row = Row(
+                columns=columns | {"seed": seed},
+                parts={"training": graph.add(training, seed, **parents)},
+                role=entry.defense.name,
+                attack=entry.attack.name,
+                scope=active.scope if active else None,
+                start_epoch=active.start_epoch if active else None,
+            )
+            rows.append(row)
     return rows

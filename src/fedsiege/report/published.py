@@ -86,8 +86,8 @@ def cell_digests(experiment: Experiment) -> dict[Condition, str]:
         }
     )
     return {
-        (columns["attack"], columns["attacker"]): digest(cell.model_dump(mode="json"))
-        for columns, cell in study.cells()
+        (e.columns["attack"], e.columns["attacker"]): digest(e.cell.model_dump(mode="json"))
+        for e in study.entries()
     }
 
 

@@ -43,7 +43,7 @@ def caveat(study: StudyOutline, training: Record) -> str:
     """How a study's settings and files depart from its paper's. Empty if they do not."""
     sentences = [study.departures]
     origin = training.provenance["data_origin"]
-    if origin != "official" and training.settings["dataset"]["name"] != "images":
+    if origin != "official" and training.settings["dataset"]["name"] not in ("images", "tables"):
         sentences.append(f"Measured on {origin}, not the official files.")
     if (origin := training.provenance.get("weights_origin", "official")) != "official":
         sentences.append(f"Pretrained weights from {origin}, not torchvision's.")

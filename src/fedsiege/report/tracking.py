@@ -169,7 +169,8 @@ class Tracker:
         for part in row.parts if finished else ():
             own = record if part == "training" else self._store.record(row.parts[part])
             prefix = "" if part in ("training", "internal") else f"{part}."
-            scores = {prefix + k: float(v) for k, v in own.result.items() if k not in own.curves}
+            numbers = ((k, v) for k, v in own.result.items() if isinstance(v, float | int))
+            scores = {prefix + k: float(v) for k, v in numbers if k not in own.curves}
             metrics += [Metric(name, value, mirror.started, 0) for name, value in scores.items()]
             settings |= flatten(own.settings, "evaluation.") if part == "internal" else {}
         params = [Param(name, plain(value)) for name, value in settings.items()]

@@ -1,11 +1,13 @@
 """The data sets that a study can name."""
 
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import Field, ValidationInfo, model_validator
 
-from fedsiege.study.fields import ByName, Named, Number, Whole, problem
+from fedsiege.study.fields import ByName, InputRange, Whole, locate, problem
+from fedsiege.study.source import DataSource
+from fedsiege.study.tables import Tables
 
 NO_CELEBA = (
     "CelebA is not downloaded, because its license must be accepted first. Get it from "
@@ -16,45 +18,18 @@ NO_CELEBA = (
 Rows = Annotated[Whole, Field(ge=2)]
 
 
-def locate(path: str | Path, info: ValidationInfo) -> Path:
-    """A path starts at the file that names it."""
-    folder: Path = info.context["folder"] if info.context else Path()
-    try:
-        return folder / Path(path).expanduser()
-    except RuntimeError:
-        raise problem(f'"{path}" names no home folder. For your own, start with "~/".') from None
-
-
-class _Dataset(Named):
-    columns: ClassVar[int | None] = None
-    """How many feature or pixel columns there are to share out, where known without the data."""
-    pixels: ClassVar[int] = 32 * 32
-    """Pixels per image and training rows, for the cost estimate only."""
-    rows: ClassVar[int] = 50_000
-    classes: ClassVar[int | None] = None
-
-    def require_path(self) -> None:
-        """Fails if there is no telling which data is meant."""
-
-
-class Bcw(_Dataset):
+class Bcw(DataSource):
     """Breast Cancer Wisconsin, as CC-VFed uses it."""
 
     name: Literal["bcw"] = "bcw"
     test_scaler: Literal["train", "refit"] = "train"
-    input_range: tuple[Number, Number] | None = None
+    input_range: InputRange | None = None
 
     columns = 28
     rows = 426
 
-    @model_validator(mode="after")
-    def _ordered_range(self) -> Self:
-        if self.input_range and self.input_range[0] >= self.input_range[1]:
-            raise problem("give [lowest, highest], with the lower bound first.", "input_range")
-        return self
 
-
-class Digits(_Dataset):
+class Digits(DataSource):
     """scikit-learn's 8 x 8 handwritten digits."""
 
     name: Literal["digits"] = "digits"
@@ -65,7 +40,7 @@ class Digits(_Dataset):
     classes = 10
 
 
-class ImageFiles(_Dataset):
+class ImageFiles(DataSource):
     """Images that the user can supply. Keys hold the files' content, never their path."""
 
     path: Path | None = Field(None, exclude=True)
@@ -84,6 +59,8 @@ class ImageFiles(_Dataset):
 
 
 class Cifar10(ImageFiles):
+    """CIFAR-10, downloaded or from a copy."""
+
     name: Literal["cifar10"] = "cifar10"
 
     columns = 32
@@ -91,6 +68,8 @@ class Cifar10(ImageFiles):
 
 
 class CelebA(ImageFiles):
+    """CelebA, from a copy."""
+
     name: Literal["celeba"] = "celeba"
 
     pixels = 50 * 50
@@ -107,5 +86,5 @@ class Images(ImageFiles):
             raise problem("say where the images are: {name: images, path: ...}.", "dataset")
 
 
-Dataset = Annotated[Bcw | Digits | Cifar10 | Images, Field(discriminator="name"), ByName]
+Dataset = Annotated[Bcw | Digits | Cifar10 | Images | Tables, Field(discriminator="name"), ByName]
 ImageDataset = Annotated[Digits | Cifar10 | CelebA | Images, Field(discriminator="name"), ByName]

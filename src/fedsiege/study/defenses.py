@@ -4,24 +4,38 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fedsiege.study.fields import ByName, Count, Labelled, Number
+from fedsiege.study.custom import Custom
+from fedsiege.study.fields import ByName, Count, Labelled, NonNegative, Number, Share
 
 
 class _Defense(Labelled):
     @property
     def changes_pretraining(self) -> bool:
         """Whether it acts in the clean epochs, and so cannot share the undefended pretraining."""
-        return False
+        return True
 
 
 class NoDefense(_Defense):
+    """Plain split learning."""
+
     name: Literal["none"] = "none"
 
 
-class CcVfed(_Defense):
+class Oracle(_Defense):
+    """A control: the true attackers never take part."""
+
+    name: Literal["oracle"] = "oracle"
+
+
+class Alone(_Defense):
+    """A control: each party on its own, with nobody attacking."""
+
+    name: Literal["alone"] = "alone"
+
+
+class Contributions(_Defense):
     """CC-VFed, section 4.1. The fields after `max_flagged` choose among readings of its text."""
 
-    name: Literal["cc_vfed"] = "cc_vfed"
     threshold: Number | None = 0.0
     history: bool = True
     max_flagged: Count = 1
@@ -40,4 +54,67 @@ class CcVfed(_Defense):
         return self.start == "first_epoch"
 
 
-DefenseSettings = Annotated[NoDefense | CcVfed, Field(discriminator="name"), ByName]
+class CcVfed(Contributions):
+    """Trains on noise in place of the party whose contribution looks malicious."""
+
+    name: Literal["cc_vfed"] = "cc_vfed"
+
+
+class RandomFlags(Contributions):
+    """A control: flags as many parties in each batch as CC-VFed would, chosen at random."""
+
+    name: Literal["random_flags"] = "random_flags"
+
+
+class PartyDropout(_Defense):
+    """Hides each party from a random share of the training rows."""
+
+    name: Literal["party_dropout"] = "party_dropout"
+    rate: Annotated[Share, Field(lt=1)] = 0.35
+
+
+class Autoencoder(_Defense):
+    """Replaces the embeddings that an autoencoder finds anomalous."""
+
+    name: Literal["autoencoder"] = "autoencoder"
+    ratio: Annotated[Number, Field(gt=1)] = 3.0
+
+
+class MedianVote(_Defense):
+    """Gives each party a head of its own, and predicts by their median."""
+
+    name: Literal["median_vote"] = "median_vote"
+
+
+class Audit(_Defense):
+    """Checks that each party sends the same for the same row, and refits on those that do."""
+
+    name: Literal["audit"] = "audit"
+    held_out: Annotated[Number, Field(gt=0, le=0.5)] = 0.1
+    memory_rows: Annotated[Count, Field(ge=32, le=65_536)] = 4096
+    min_consistency: Annotated[Number, Field(ge=-1, lt=1)] = 0.3
+    min_replay: Annotated[Number, Field(ge=-1, lt=1)] = 0.5
+    own_loss: NonNegative = 1.0
+    checks_inference: bool = True
+
+
+class CustomDefense(Custom, _Defense):
+    """Your own defense, from one Python file."""
+
+    entry = "build"
+
+
+DefenseSettings = Annotated[
+    NoDefense
+    | Oracle
+    | Alone
+    | CcVfed
+    | RandomFlags
+    | PartyDropout
+    | Autoencoder
+    | MedianVote
+    | Audit
+    | CustomDefense,
+    Field(discriminator="name"),
+    ByName,
+]

@@ -28,7 +28,8 @@ _POSTER_NAMES = {
 
 
 def _vertical_setup(study: VerticalStudy) -> dict[str, Any]:
-    _, cell = next(study.cells())
+    training = study.training.until(study.training.epochs)
+    cell = next(study.entries()).cell.model_copy(update={"training": training})
     return flatten(cell.model_dump(mode="json", include={"dataset", "network", "training"}))
 
 
@@ -41,6 +42,8 @@ def departures(study: Study) -> str:
     """Empty for a study with the paper's data set, networks and training."""
     name = study.dataset.name
     if isinstance(study, VerticalStudy):
+        if name == "tables":
+            return ""
         if name not in ("bcw", "cifar10"):
             return f"The paper does not use this data set ({name})."
         paper = VerticalStudy.model_validate({"dataset": name, "parties": study.parties})

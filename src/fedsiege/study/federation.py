@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from fedsiege.study.datasets import ImageDataset, locate
+from fedsiege.study.datasets import ImageDataset
 from fedsiege.study.fields import (
     ByName,
     Count,
@@ -16,6 +16,7 @@ from fedsiege.study.fields import (
     Positive,
     Settings,
     Whole,
+    locate,
     problem,
 )
 from fedsiege.study.methods import Propagation, Resources

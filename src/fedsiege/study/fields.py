@@ -3,9 +3,18 @@
 import json
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from fedsiege.errors import suggest
@@ -21,6 +30,15 @@ STUDY_CURES = {
 def problem(text: str, *place: str | int) -> PydanticCustomError:
     """An error at `place`, a path of keys below the model or field that raises it."""
     return PydanticCustomError("setting", "{text}", {"text": text, "place": place})
+
+
+def locate(path: str | Path, info: ValidationInfo) -> Path:
+    """A path starts at the file that names it."""
+    folder: Path = info.context["folder"] if info.context else Path()
+    try:
+        return folder / Path(path).expanduser()
+    except RuntimeError:
+        raise problem(f'"{path}" names no home folder. For your own, start with "~/".') from None
 
 
 def refuse_repeats(values: Iterable[Hashable], cure: str, *place: str | int) -> None:
@@ -59,6 +77,12 @@ def _distinct(values: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
     return values
 
 
+def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] >= bounds[1]:
+        raise problem("give [lowest, highest], with the lower bound first.")
+    return bounds
+
+
 OneOrMany = BeforeValidator(_listed)
 ByName = BeforeValidator(_by_name)
 Distinct = AfterValidator(_distinct)
@@ -70,6 +94,7 @@ Index = Annotated[Whole, Field(ge=0)]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Share = Annotated[Number, Field(ge=0, le=1)]
+InputRange = Annotated[tuple[Number, Number], AfterValidator(_ordered)]
 Seeds = Annotated[
     tuple[Annotated[Whole, Field(ge=0, lt=2**32)], ...],
     Field(min_length=1, max_length=MAX_SEEDS),

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from fedsiege.study.custom import Custom
 from fedsiege.study.fields import ByName, Count, Named
 
 Width = Annotated[Count, Field(le=4096)]
@@ -26,4 +27,12 @@ class ResNet(Named):
     embedding: Width = 10
 
 
-NetworkSettings = Annotated[Mlp | ResNet, Field(discriminator="name"), ByName]
+class CustomNetwork(Custom):
+    """Your own party network, from one Python file."""
+
+    entry = "build"
+
+    embedding: Width = 8
+
+
+NetworkSettings = Annotated[Mlp | ResNet | CustomNetwork, Field(discriminator="name"), ByName]

@@ -1,61 +1,33 @@
 """A vertical study, and the cells that it expands into."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
-from string import ascii_uppercase
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from fedsiege.errors import suggest
 from fedsiege.study.attacks import ActiveAttack, AttackSettings, NoAttack
+from fedsiege.study.cell import PARTY_NAMES, Activation, Parties, Training, VerticalCell
 from fedsiege.study.compute import Compute
 from fedsiege.study.datasets import Bcw, Dataset
-from fedsiege.study.defenses import CcVfed, DefenseSettings, NoDefense
+from fedsiege.study.defenses import Alone, Contributions, DefenseSettings, NoDefense, Oracle
 from fedsiege.study.fields import (
     STUDY_CURES,
-    Count,
     Distinct,
-    Index,
-    NonNegative,
-    Number,
     OneOrMany,
-    Positive,
     Seeds,
     Settings,
-    Whole,
     dataset_name,
     problem,
     refuse_repeats,
     with_defaults,
 )
 from fedsiege.study.networks import Mlp, NetworkSettings, ResNet
+from fedsiege.study.tables import Tables
 
-PARTY_NAMES = ascii_uppercase
-
-Activation = Literal["elu", "relu"]
-Parties = Annotated[Count, Field(le=len(PARTY_NAMES))]
 Coalition = Annotated[tuple[str, ...], Field(min_length=1), OneOrMany, Distinct]
-
-
-class Training(Settings):
-    """The defaults are the paper's for BCW."""
-
-    epochs: Annotated[Count, Field(le=10_000)] = 30
-    clean_epochs: Index = 1
-    batch_size: Annotated[Whole, Field(ge=2)] = 16
-    learning_rate: Annotated[Positive, Field(le=1000)] = 0.01
-    momentum: Annotated[Number, Field(ge=0, lt=1)] = 0.9
-    weight_decay: NonNegative = 5e-4
-    milestones: Annotated[tuple[Count, ...], OneOrMany, Distinct] = (50, 85)
-    """The learning rate falls tenfold once each of these many epochs has finished."""
-    precision: Literal["float32", "bfloat16", "float64"] = "float32"
-
-    def until(self, epochs: int) -> Self:
-        """The same training, stopped after `epochs`, without the milestones it never reaches."""
-        reached = tuple(sorted(epoch for epoch in self.milestones if epoch < epochs))
-        return self.model_copy(update={"epochs": epochs, "milestones": reached})
-
 
 _CIFAR10 = {"epochs": 100, "clean_epochs": 5, "batch_size": 32, "learning_rate": 0.1}
 _DEFAULTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {  # network, training
@@ -67,35 +39,23 @@ _DEFAULTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {  # network, trai
     ),
     "cifar10": ({"name": "resnet"}, _CIFAR10),
     "images": ({"name": "resnet"}, _CIFAR10),
+    "tables": (
+        {"name": "mlp", "hidden": 32, "embedding": 8},
+        {"epochs": 15, "batch_size": None, "learning_rate": 0.03, "milestones": (12,)},
+    ),
 }
 
 
-class FeatureSplit(Settings):
-    """A data set, shared out by columns."""
+@dataclass(frozen=True)
+class Entry:
+    """One cell of a study's grid."""
 
-    dataset: Dataset
-    parties: Parties
-
-
-class VerticalCell(FeatureSplit):
-    """Everything but the seed that decides a run's result, with no default left open."""
-
-    network: NetworkSettings
-    activation: Activation
-    training: Training
+    columns: dict[str, Any]
+    """What names it in result files."""
+    cell: VerticalCell
     attack: AttackSettings
-    attackers: tuple[str, ...]
+    """As the study asks for it. A control's cell holds no attack."""
     defense: DefenseSettings
-
-    def clean(self) -> Self:
-        """The same cell with nobody attacking. Runs that agree on this can share a stack."""
-        return self.model_copy(update={"attack": NoAttack(), "attackers": ()})
-
-    def pretraining(self) -> Self:
-        """The clean epochs that this cell's runs start from."""
-        defense = self.defense if self.defense.changes_pretraining else NoDefense()
-        training = self.training.until(self.training.clean_epochs)
-        return self.clean().model_copy(update={"training": training, "defense": defense})
 
 
 class VerticalStudy(Settings):
@@ -113,6 +73,8 @@ class VerticalStudy(Settings):
     )
     seeds: Seeds = (0,)
     training: Training = Training()
+    score: Literal["accuracy", "balanced_accuracy", "auc"] = "accuracy"
+    """What the leaderboard and the report judge by."""
     compute: Compute = Compute()
 
     cures = STUDY_CURES | dict.fromkeys(
@@ -127,14 +89,27 @@ class VerticalStudy(Settings):
         network, training = _DEFAULTS.get(dataset_name(given), _DEFAULTS["bcw"])
         return with_defaults(given, {"network": network, "training": training})
 
+    @property
+    def party_counts(self) -> tuple[int, ...]:
+        return (len(self.dataset.parties),) if isinstance(self.dataset, Tables) else self.parties
+
+    @property
+    def party_names(self) -> tuple[str, ...]:
+        own = isinstance(self.dataset, Tables) and self.dataset.parties
+        return own or tuple(PARTY_NAMES[: max(self.parties)])
+
     @model_validator(mode="after")
     def _fits_the_data(self) -> Self:
         columns = self.dataset.columns
         if columns and max(self.parties) > columns:
             text = f"{self.dataset.name} has {columns} columns to share out. Use fewer parties."
             raise problem(text, "parties")
-        if isinstance(self.dataset, Bcw) and isinstance(self.network, ResNet):
-            raise problem("resnet needs images, and bcw is a table. Use mlp.", "network")
+        if isinstance(self.dataset, Bcw | Tables) and isinstance(self.network, ResNet):
+            text = f"resnet needs images, and {self.dataset.name} is a table. Use mlp."
+            raise problem(text, "network")
+        if "parties" in self.model_fields_set and self.parties != self.party_counts:
+            text = f"the data set names {self.party_counts[0]} parties. Remove this key."
+            raise problem(text, "parties")
         self.dataset.require_path()
         return self
 
@@ -146,18 +121,15 @@ class VerticalStudy(Settings):
             raise problem(text + "Lower it, or raise training.epochs.", "training", "clean_epochs")
         for index, attack in enumerate(self.attacks):
             start = attack.start_epoch if isinstance(attack, ActiveAttack) else None
-            if start is not None and not clean <= start < epochs:
-                text = (
-                    f"must be from {clean} (training.clean_epochs) to {epochs - 1} (the last "
-                    f"epoch, counting from 0), not {start}."
-                )
+            if start is not None and start >= epochs:
+                text = f"must be from 0 to {epochs - 1} (the last epoch), not {start}."
                 raise problem(text, "attacks", index, "start_epoch")
         return self
 
     @model_validator(mode="after")
     def _parties_exist(self) -> Self:
-        fewest = min(self.parties)
-        names = tuple(PARTY_NAMES[:fewest])
+        fewest = min(self.party_counts)
+        names = self.party_names[:fewest]
         for index, coalition in enumerate(self.attackers or ()):
             for name in coalition:
                 if name not in names:
@@ -168,10 +140,15 @@ class VerticalStudy(Settings):
             raise problem(
                 "have nothing to do. Add a line such as attacks: [sign_flip].", "attackers"
             )
+        largest = max(map(len, self.attackers or [("anyone",)]))
+        attacked = any(isinstance(attack, ActiveAttack) for attack in self.attacks)
         for index, defense in enumerate(self.defenses):
-            if isinstance(defense, CcVfed) and fewest == 1:
+            if isinstance(defense, Oracle) and attacked and largest == fewest:
+                text = "the oracle needs an honest party. Use fewer attackers or more parties."
+                raise problem(text, "defenses", index)
+            if isinstance(defense, Contributions) and fewest == 1:
                 raise problem("CC-VFed compares parties, so it needs two.", "defenses", index)
-            if isinstance(defense, CcVfed) and defense.max_flagged > fewest // 2:
+            if isinstance(defense, Contributions) and defense.max_flagged > fewest // 2:
                 text = (
                     f"CC-VFed flags at most half of the parties, so {defense.max_flagged} needs "
                     f"{2 * defense.max_flagged} parties. Lower it, or raise parties."
@@ -191,37 +168,64 @@ class VerticalStudy(Settings):
     def run_count(self) -> int:
         """The size of the grid, found without expanding it."""
         active = sum(isinstance(attack, ActiveAttack) for attack in self.attacks)
-        conditions = sum(
-            len(self.attacks) - active + active * len(self.attackers or range(parties))
-            for parties in self.parties
-        )
-        return conditions * len(self.activation) * len(self.defenses) * len(self.seeds)
+        alone = sum(isinstance(defense, Alone) for defense in self.defenses)
+        cells = 0
+        for parties in self.party_counts:
+            conditions = len(self.attacks) - active + active * len(self.attackers or range(parties))
+            cells += conditions * (len(self.defenses) - alone) + alone * parties
+        return cells * len(self.activation) * len(self.seeds)
 
-    def cells(self) -> Iterator[tuple[dict[str, Any], VerticalCell]]:
-        """Each cell of the grid, with the columns that name it in result files."""
-        grid = product(self.parties, self.activation, self.attacks, self.defenses)
-        for parties, activation, attack, defense in grid:
-            coalitions = self.attackers or [(name,) for name in PARTY_NAMES[:parties]]
-            for attackers in [()] if isinstance(attack, NoAttack) else coalitions:
-                cell = VerticalCell(
-                    dataset=self.dataset,
-                    parties=parties,
-                    network=self._network(parties),
-                    activation=activation,
-                    training=self.training.until(self.training.epochs),
-                    attack=self._started(attack),
-                    attackers=tuple(sorted(attackers)),
-                    defense=defense.model_copy(update={"label": None}),
-                )
-                columns = {
-                    "dataset": self.dataset.name,
-                    "parties": parties,
-                    "activation": activation,
-                    "attack": attack.title,
-                    "attacker": "+".join(cell.attackers),
-                    "defense": defense.title,
-                }
-                yield columns, cell
+    def entries(self) -> Iterator[Entry]:
+        for parties, activation in product(self.party_counts, self.activation):
+            names = self.party_names[:parties]
+            clean = VerticalCell(
+                dataset=self.dataset,
+                parties=parties,
+                network=self._network(parties),
+                activation=activation,
+                training=self.training.until(self.training.epochs),
+                attack=NoAttack(),
+                attackers=(),
+                defense=NoDefense(),
+            )
+            setup = {"dataset": self.dataset.name, "parties": parties, "activation": activation}
+            for attack, defense in product(self.attacks, self.defenses):
+                coalitions = self.attackers or [(name,) for name in names]
+                for coalition in [()] if isinstance(attack, NoAttack) else coalitions:
+                    if not isinstance(defense, Alone):
+                        hostile = [name for name in names if name in coalition]
+                        columns = {"attack": attack.title, "attacker": "+".join(hostile)}
+                        cell = self._cell(clean, attack, self._letters(hostile), defense)
+                        columns["defense"] = defense.title
+                        yield Entry(setup | columns, cell, self._started(attack), defense)
+            honest = next((a for a in self.attacks if isinstance(a, NoAttack)), NoAttack())
+            for defense, name in product(self.defenses, names):
+                if isinstance(defense, Alone):
+                    absent = self._letters([other for other in names if other != name])
+                    columns = {"attack": honest.title, "attacker": ""}
+                    columns["defense"] = f"{name} {defense.title}"
+                    cell = clean.model_copy(update={"absent": absent})
+                    yield Entry(setup | columns, cell, honest, defense)
+
+    def _letters(self, names: list[str]) -> tuple[str, ...]:
+        return tuple(PARTY_NAMES[self.party_names.index(name)] for name in names)
+
+    def _cell(
+        self,
+        clean: VerticalCell,
+        attack: AttackSettings,
+        attackers: tuple[str, ...],
+        defense: DefenseSettings,
+    ) -> VerticalCell:
+        if isinstance(defense, Oracle):  # one run serves every attack by these parties
+            return clean.model_copy(update={"absent": attackers})
+        attack, training = self._started(attack), clean.training
+        if isinstance(attack, ActiveAttack):
+            earliest = min(training.clean_epochs, attack.start_epoch or 0)
+            training = training.model_copy(update={"clean_epochs": earliest})
+        changes = {"attack": attack, "attackers": attackers, "training": training}
+        defense = defense.model_copy(update={"label": None})
+        return clean.model_copy(update=changes | {"defense": defense})
 
     def _network(self, parties: int) -> NetworkSettings:
         if isinstance(self.network, Mlp) and self.network.hidden is None:
@@ -231,5 +235,6 @@ class VerticalStudy(Settings):
     def _started(self, attack: AttackSettings) -> AttackSettings:
         changes: dict[str, object] = {"label": None}
         if isinstance(attack, ActiveAttack) and attack.start_epoch is None:
-            changes["start_epoch"] = self.training.clean_epochs
+            training = self.training
+            changes["start_epoch"] = attack.default_start(training.clean_epochs, training.epochs)
         return attack.model_copy(update=changes)

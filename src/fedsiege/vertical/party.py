@@ -1,14 +1,16 @@
 """A party: its network, and whatever it does to its inputs first."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from importlib import import_module
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from fedsiege.custom import implementation
+from fedsiege.errors import UserError
 from fedsiege.streams import Stream
 from fedsiege.study.attacks import ActiveAttack
 from fedsiege.vertical.attacks import View
@@ -33,51 +35,86 @@ class Party(nn.Module):
 
 
 @dataclass(frozen=True)
-class _Attacker:
-    """The runs of a stack in which this party mounts one and the same attack."""
+class Moment:
+    """One epoch, or one pass of inference."""
 
-    settings: ActiveAttack
-    attack: Callable[[Tensor, View, ActiveAttack], Tensor]
+    epoch: int
+    epochs: int
+    requested: Tensor
+    """Which rows of the tables in use the server requests in training, [run, row]."""
+
+    @property
+    def training(self) -> bool:
+        return self.epoch < self.epochs
+
+
+@dataclass(frozen=True)
+class Attacker:
+    """The runs of a stack in which one party mounts one and the same attack."""
+
+    title: str
+    function: Callable[..., Tensor]
+    settings: Any
     lanes: Tensor
     stream: Stream
 
 
-class Feed:
-    """The inputs that one party gives its network during one epoch, or one pass of inference."""
-
-    def __init__(
-        self,
-        table: Table,
-        input_range: tuple[float, float] | None,
-        party: str,
-        runs: Sequence[tuple[ActiveAttack | None, int]],
-        moment: tuple[int, int, bool],
-    ) -> None:
-        """`runs` has each run's attack and seed. `moment` is (epoch, epochs, training)."""
-        self._table, self._range, self._moment = table, input_range, moment
-        epoch, _, training = moment
-        lanes_of: dict[ActiveAttack, list[int]] = defaultdict(list)
-        for lane, (settings, _) in enumerate(runs):
-            if settings and epoch >= (settings.start_epoch or 0):
-                lanes_of[settings].append(lane)
-        device = table.values.device
-        purpose = f"attack/{party}/{epoch if training else 'inference'}"
-        self._attackers = [
-            _Attacker(
+def attackers(
+    party: str, runs: Iterable[tuple[ActiveAttack | None, int]], moment: Moment, dtype: torch.dtype
+) -> list[Attacker]:
+    """Groups the runs, each given as its attack and seed, whose attack has started."""
+    members: dict[ActiveAttack, dict[int, int]] = defaultdict(dict)
+    for lane, (settings, seed) in enumerate(runs):
+        if settings and moment.epoch >= (settings.start_epoch or 0):
+            members[settings][lane] = seed
+    device = moment.requested.device
+    purpose = f"attack/{party}/{moment.epoch if moment.training else 'inference'}"
+    return [
+        Attacker(
+            settings.title,
+            *implementation(
+                "fedsiege.vertical.attacks",
                 settings,
-                import_module(f"fedsiege.vertical.attacks.{settings.name}").attack,
-                torch.tensor(lanes, device=device),
-                Stream([runs[lane][1] for lane in lanes], purpose, device, table.dtype),
-            )
-            for settings, lanes in lanes_of.items()
-        ]
+                "tamper" if settings.scope == "outputs" else "attack",
+            ),
+            torch.tensor(list(seeds), device=device),
+            Stream(list(seeds.values()), purpose, device, dtype),
+        )
+        for settings, seeds in members.items()
+    ]
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The inputs that one party gives its network at one moment."""
+
+    table: Table
+    training_table: Table
+    input_range: tuple[float, float] | None
+    attackers: Sequence[Attacker]
+    moment: Moment
 
     def __call__(self, rows: Tensor) -> Tensor:
-        inputs = self._table[rows]
-        for attacker in self._attackers:
+        inputs, moment = self.table[rows], self.moment
+        requested = moment.requested.gather(1, rows) if self.attackers else rows
+        for attacker in self.attackers:
             lanes = attacker.lanes
-            view = View(self._table, rows.index_select(0, lanes), *self._moment, attacker.stream)
-            sent = attacker.attack(inputs.index_select(0, lanes), view, attacker.settings)
+            view = View(
+                self.table,
+                rows.index_select(0, lanes),
+                *(moment.epoch, moment.epochs, moment.training),
+                attacker.stream,
+                self.training_table,
+                requested.index_select(0, lanes),
+            )
+            honest = inputs.index_select(0, lanes)
+            sent = attacker.function(honest, view, attacker.settings)
+            if not isinstance(sent, Tensor) or sent.shape != honest.shape:
+                raise UserError(
+                    f"The attack {attacker.title} must return a tensor shaped like its inputs, "
+                    f"{list(honest.shape)}, not {getattr(sent, 'shape', sent)}."
+                )
             # The paper's range check (section 3.1), which no attack can skip.
-            inputs.index_copy_(0, lanes, sent.clamp(*self._range) if self._range else sent)
+            checked = sent.clamp(*self.input_range) if self.input_range else sent
+            inputs.index_copy_(0, lanes, checked.to(inputs.dtype))
         return inputs

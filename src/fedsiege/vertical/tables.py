@@ -8,8 +8,10 @@ from torch import Tensor
 
 from fedsiege.streams import Stream
 
+SAMPLE_ROWS = 2048
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Table:
     """One party's features: standardized columns, or a strip of each image."""
 
@@ -30,6 +32,11 @@ class Table:
         values = self.values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
         inputs: Tensor = values.to(self.dtype).div_(255) if self.is_image else values
         return inputs
+
+    def sample(self) -> Tensor:
+        """Evenly spaced rows, [row, ...]: enough to learn what the table looks like."""
+        count = len(self.values)
+        return self[torch.arange(0, count, -(-count // SAMPLE_ROWS), device=self.values.device)]
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from fedsiege.plan.content import content_digest
 from fedsiege.plan.graph import Node
 from fedsiege.store.records import Record
 from fedsiege.store.store import Store
+from fedsiege.study.cell import FeatureSplit
 from fedsiege.study.datasets import NO_CELEBA
 from fedsiege.study.federation import ClientSplit
-from fedsiege.study.vertical import FeatureSplit
+from fedsiege.study.tables import Tables
 from fedsiege.worker.jobs import Assignment
 from fedsiege.worker.provenance import new_record
 
@@ -35,10 +36,21 @@ def _fetch(node: Node, store: Store) -> Source:
         return images.read(cifar.download(store.root / "downloads"))
 
 
+def _require_unchanged(path: str, content: str) -> None:
+    if content_digest(Path(path)) != content:
+        raise UserError(f"{path}: changed while it was being read. Run the command again.")
+
+
 def _finish_unchanged(node: Node, store: Store, record: Record, arrays: dict[str, Array]) -> None:
-    if node.path and content_digest(Path(node.path)) != node.settings["content"]:
-        raise UserError(f"{node.path}: changed while it was being read. Run the command again.")
+    if node.path:
+        _require_unchanged(node.path, node.settings["content"])
     store.finish(record, arrays)
+
+
+def _majority(arrays: dict[str, Array]) -> float:
+    """The test accuracy of always guessing the commonest class."""
+    labels = arrays["test/labels"]
+    return float(np.bincount(labels).max() / len(labels))
 
 
 def download(work: Assignment) -> None:
@@ -74,13 +86,38 @@ def share_features(work: Assignment) -> None:
     for node in work.nodes:
         parent, source = stored_source(work.store, node.parents["source"])
         shared = partition(source, FeatureSplit.model_validate(node.settings))
-        labels = shared.arrays["test/labels"]
         record = new_record(node, parent)
         record.result = parent.result | {
             "input_range": shared.input_range,
-            "majority": float(np.bincount(labels).max() / len(labels)),
+            "majority": _majority(shared.arrays),
         }
         work.store.finish(record, shared.arrays)
+
+
+def join_tables(work: Assignment) -> None:
+    from fedsiege.data.tables import prepare
+
+    for node in work.nodes:
+        settings = Tables.model_validate(node.settings["dataset"]).located(node.files)
+        record, prepared = new_record(node), prepare(settings)
+        record.result = {
+            "classes": prepared.classes,
+            "origin": ", ".join(Path(path).name for path in node.files.values()),
+            "input_range": settings.input_range,
+            "majority": _majority(prepared.arrays),
+            "rows": {use: len(prepared.arrays[f"{use}/labels"]) for use in ("train", "test")},
+            "encodings": {
+                party: [column.model_dump() for column in columns]
+                for party, columns in prepared.encodings.items()
+            },
+            "summary": prepared.summary,
+            "notices": prepared.notices,
+        }
+        for role, path in node.files.items():
+            _require_unchanged(path, node.settings["content"][role])
+        work.store.finish(record, prepared.arrays)
+        for notice in prepared.notices:
+            work.say(notice)
 
 
 def share_rows(work: Assignment) -> None:

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import torch
 from torch import Tensor
@@ -11,9 +11,9 @@ from torch import Tensor
 from fedsiege.data.arrays import Array
 from fedsiege.plan.graph import Node
 from fedsiege.store.records import Record
+from fedsiege.study.cell import VerticalCell
 from fedsiege.study.compute import Compute
-from fedsiege.study.vertical import VerticalCell
-from fedsiege.vertical.model import VELOCITY, network_module
+from fedsiege.vertical.model import network_module
 from fedsiege.vertical.tables import SplitData
 from fedsiege.vertical.trainer import Run, Trainer
 from fedsiege.worker import devices
@@ -33,7 +33,7 @@ class _Unfinished:
 def make_trainer(runs: Sequence[Run], data: SplitData, compute: Compute) -> Trainer:
     trainer = Trainer(runs, data)
     if compute.cuda_graphs and devices.can_record(data.device):
-        size, model = runs[0].cell.training.batch_size, trainer.model
+        size, model = trainer.batch_size, trainer.model
         rows = torch.arange(size, device=data.device) % len(data.train.labels)
         for index, (party, table) in enumerate(zip(model.parties, data.train.tables, strict=True)):
             model.replays[index, size] = devices.record(
@@ -48,15 +48,21 @@ def stack_size(cell: VerticalCell, data: SplitData, compute: Compute) -> int:
     if data.device.type == "cpu" and network.CPU_LANES == 1:
         return 1
     per_row: int = sum(network.bytes_per_row(cell.network, t.row_shape) for t in data.train.tables)
-    per_run = per_row * cell.training.batch_size * data.dtype.itemsize / 4
-    return max(1, int(devices.memory_budget(data.device, compute) / per_run))
+    rows, joined = len(data.train.labels), cell.parties * cell.network.embedding
+    # Besides a batch: the epoch's order and hits, and the test rows' embeddings in the server.
+    whole = 48 * rows + 32 * joined * len(data.test.labels)
+    per_run = (per_row * cell.training.batch_size_for(rows) + whole) * data.dtype.itemsize / 4
+    size = max(1, int(devices.memory_budget(data.device, compute) / per_run))
+    lanes: int = network.CPU_LANES if data.device.type == "cpu" else 1
+    return max(lanes, size - size % lanes)
 
 
 def train(work: Assignment) -> None:
     device = devices.prepare_process()
     groups: dict[tuple[str, VerticalCell], list[tuple[Node, Run]]] = defaultdict(list)
     for node in work.nodes:
-        run = Run(VerticalCell.model_validate(node.settings), node.seed or 0)
+        own = {role: node.settings[role] | {"file": file} for role, file in node.files.items()}
+        run = Run(VerticalCell.model_validate(node.settings | own), node.seed or 0)
         groups[node.parents["data"], run.cell.clean()].append((node, run))
     for (data_key, cell), members in groups.items():
         _Group(work, data_key, cell, device).train(members)
@@ -125,13 +131,19 @@ class _Group:
     def _finish(self, stack: list[_Unfinished], trainer: Trainer) -> None:
         training, state = self._cell.training, trainer.state()
         if training.epochs > training.clean_epochs:  # only pretraining is ever continued
-            state = {name: value for name, value in state.items() if not name.startswith(VELOCITY)}
-        attacked = trainer.accuracy(attacked=True).tolist()
+            state = {
+                n: value for n, value in state.items() if not trainer.model.only_for_training(n)
+            }
+        scores, verdicts = {}, {}
+        for name, evaluation in trainer.evaluations.items():
+            prefix = "" if name == "clean" else f"{name}_"
+            scores |= {prefix + score: own.tolist() for score, own in evaluation.scores.items()}
+            verdicts |= {f"{prefix}verdicts": evaluation.verdicts} if evaluation.verdicts else {}
         finite = torch.stack([v.flatten(1).isfinite().all(dim=1) for v in state.values()]).all(0)
         for lane, (member, arrays) in enumerate(zip(stack, _per_run(state), strict=True)):
             member.record.result = {
-                "accuracy": member.record.curves["test_accuracy"][-1],
-                "attacked_accuracy": attacked[lane],
+                **{name: values[lane] for name, values in scores.items()},
+                **{name: list(map(asdict, own[lane])) for name, own in verdicts.items()},
                 "majority": self._partition.result["majority"],
                 "diverged": not finite[lane].item(),
             }

@@ -3,9 +3,8 @@
 from torch import Tensor
 
 from fedsiege.study.attacks import SignFlip
-from fedsiege.vertical.attacks import View
+from fedsiege.vertical.attacks import View, flipped
 
 
 def attack(inputs: Tensor, view: View, settings: SignFlip) -> Tensor:
-    """`-c x` for standardized columns, and `1 - c x` for pixels."""
-    return 1 - settings.c * inputs if view.table.is_image else -settings.c * inputs
+    return flipped(inputs, view, settings.c)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from fedsiege.study.defenses import CcVfed
+from fedsiege.study.defenses import CcVfed, Contributions
 from fedsiege.vertical.defenses import Batch, Defense, Setup
 from fedsiege.vertical.server import Lesson, Server, predicted
 from fedsiege.vertical.tables import noise
@@ -33,7 +33,7 @@ def highest(scores: Tensor, k: int, ties: str) -> Tensor:
     return (ahead < k) & ~scores.isnan()
 
 
-def suspects(shares: Tensor, correct: Tensor, settings: CcVfed) -> Tensor:
+def suspects(shares: Tensor, correct: Tensor, settings: Contributions) -> Tensor:
     """On how many rows of the batch each party looks malicious, [run, party] (section 4.1.2).
 
     A suspect adds least to a correct prediction, or most to a wrong one. `shares` are the
@@ -47,7 +47,7 @@ def suspects(shares: Tensor, correct: Tensor, settings: CcVfed) -> Tensor:
     return marked.to(shares.dtype).sum(dim=2).long()
 
 
-def vote(counts: Tensor, settings: CcVfed) -> Tensor:
+def vote(counts: Tensor, settings: Contributions) -> Tensor:
     """The parties with the highest counts [run, party]. A count of 0 flags nobody."""
     return highest(counts, settings.max_flagged, settings.ties) & (counts > 0)
 
@@ -55,7 +55,7 @@ def vote(counts: Tensor, settings: CcVfed) -> Tensor:
 class ContributionDefense(Defense):
     history: Tensor
 
-    def __init__(self, settings: CcVfed, setup: Setup) -> None:
+    def __init__(self, settings: Contributions, setup: Setup) -> None:
         super().__init__()
         self.settings = settings
         self.images = setup.images
@@ -75,7 +75,7 @@ class ContributionDefense(Defense):
             with server.mode("eval"), torch.no_grad():
                 guess = predicted(server(embeddings))
         shares = contributions(embeddings, self._score_gradients(server, embeddings, guess))
-        flagged = self._flag(suspects(shares, guess == batch.labels, settings))
+        flagged = self.flag(suspects(shares, guess == batch.labels, settings), batch)
 
         # Step 3: train on noise in their place. They get step 1's gradient, the others this one.
         mask = flagged[:, None, :, None]
@@ -95,7 +95,7 @@ class ContributionDefense(Defense):
             scores = scores.log_softmax(dim=1)
         return torch.autograd.grad(scores.gather(1, guess.unsqueeze(1)).sum(), embeddings)[0]
 
-    def _flag(self, counts: Tensor) -> Tensor:
+    def flag(self, counts: Tensor, batch: Batch) -> Tensor:
         """The batch's own vote, or the vote of all batches so far."""
         settings = self.settings
         own = vote(counts, settings)

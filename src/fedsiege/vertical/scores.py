@@ -1,0 +1,35 @@
+"""Scores of a stack's predictions. A row whose logits are not finite counts as wrong."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fedsiege.vertical.server import predicted
+
+
+def hits(logits: Tensor, labels: Tensor) -> Tensor:
+    """[run, row], from logits [run, row, class] and labels [row]."""
+    return (predicted(logits) == labels) & logits.mT.sum(dim=1).isfinite()
+
+
+def auc(scores: Tensor, members: Tensor) -> Tensor:
+    """The chance that a member outscores another row, with ties as halves (Mann and Whitney).
+
+    `scores` is [run, row] and `members` is [row].
+    """
+    others = scores[:, ~members].sort(dim=1).values
+    own = scores[:, members].contiguous()
+    beaten = torch.searchsorted(others, own) + torch.searchsorted(others, own, right=True)
+    return beaten.sum(dim=1).double() / (2 * own.shape[1] * others.shape[1])
+
+
+def scores(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    """Each [run]. The last two are means over the classes that occur, one against the rest."""
+    correct = hits(logits, labels).double()
+    odds = functional.log_softmax(logits.double().mT, dim=1).nan_to_num(0)
+    classes = labels.unique().tolist()
+    return {
+        "accuracy": correct.mean(dim=1),
+        "balanced_accuracy": sum(correct[:, labels == c].mean(1) for c in classes) / len(classes),
+        "auc": sum(auc(odds[:, c], labels == c) for c in classes) / len(classes),
+    }
