@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from fedsiege.cli.catalog import Topic, alternatives
 from fedsiege.data import embedded
 from fedsiege.data.clients import split_clients
 from fedsiege.data.features import partition
@@ -22,6 +23,7 @@ from fedsiege.study.files import load
 from fedsiege.study.personalized import PersonalizedStudy
 from fedsiege.study.vertical import VerticalStudy
 from fedsiege.vertical.tables import SplitData
+from fedsiege.vertical.trainer import Trainer
 from fedsiege.worker.jobs import run_job
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -49,6 +51,19 @@ def data_for(cell, rows=None, device="cpu"):
         torch.device(device),
         cell.training.precision,
     )
+
+
+def names_of(topic):
+    """Every built-in attack or defense."""
+    names = [model.model_fields["name"].default for model in alternatives(Topic(topic))]
+    return [name for name in names if name != "custom"]
+
+
+def trained(runs, rows=None, data=None):
+    trainer = Trainer(runs, data or data_for(runs[0].cell, rows))
+    for epoch in range(runs[0].cell.training.epochs):
+        trainer.train_epoch(epoch)
+    return trainer
 
 
 def plan_of(folder, settings, gpu=False):

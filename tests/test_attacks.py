@@ -1,34 +1,123 @@
+import math
+
 import pytest
 import torch
+from sklearn.cluster import KMeans
 
-from builders import cells, data_for
+from builders import cells, data_for, names_of
 from fedsiege.streams import Stream
-from fedsiege.study.attacks import ActiveAttack
-from fedsiege.vertical.party import Feed
+from fedsiege.vertical.attacks.drift import rotated
+from fedsiege.vertical.link import Link
+from fedsiege.vertical.party import Feed, Moment, attackers
+from fedsiege.vertical.trainer import Run, Trainer
 
-ALL = [attack.model_fields["name"].default for attack in ActiveAttack.__subclasses__()]
 ROWS = torch.arange(64).expand(3, -1)
 
 
-def sent(attack, dataset="bcw", epoch=5):
-    """Party B's honest and sent inputs. Runs 0 and 2 attack, with different seeds."""
-    (cell,) = cells(dataset=dataset, attacks=[attack], attackers="B")
+def sent(attack, dataset="bcw", epoch=5, split="train"):
+    """Party B's honest and sent inputs. Runs 0 and 2 attack, with different seeds.
+
+    Epoch 10 is inference. The server holds the first 8 training rows out.
+    """
+    (cell,) = cells(dataset=dataset, attacks=[attack], attackers="B", training={"epochs": 10})
     data = data_for(cell)
-    table = data.train.tables[1]
-    runs = [(cell.attack, 0), (None, 0), (cell.attack, 1)]
-    return table[ROWS], Feed(table, data.input_range, "B", runs, (epoch, 10, True))(ROWS)
+    table = getattr(data, split).tables[1]
+    requested = (torch.arange(len(table.values)) >= 8) & (split == "train")
+    moment = Moment(epoch, 10, requested.expand(3, -1))
+    hostile = attackers("B", [(cell.attack, 0), (None, 0), (cell.attack, 1)], moment, data.dtype)
+    return table[ROWS], Feed(table, data.train.tables[1], data.input_range, hostile, moment)(ROWS)
 
 
 @pytest.mark.parametrize("dataset", ["bcw", "digits"])
-@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("name", names_of("attacks")[1:])
 def test_every_attack_changes_only_its_own_runs_and_only_once_started(name, dataset):
-    attack = {"name": name, "start_epoch": 5}
-    honest, attacked = sent(attack, dataset)
-    assert [torch.equal(a, b) for a, b in zip(honest, attacked, strict=True)] == [0, 1, 0]
-    assert torch.equal(attacked, sent(attack, dataset)[1])
-    assert torch.equal(honest, sent(attack, dataset, epoch=4)[1])
-    if dataset == "digits":
-        assert 0 <= attacked.min() < attacked.max() <= 1
+    attacks = ["none", {"name": name, "start_epoch": 2}]
+    training = {"epochs": 4, "clean_epochs": 1}
+    grid = cells(dataset=dataset, network="mlp", attacks=attacks, attackers="B", training=training)
+
+    def losses():
+        trainer = Trainer([Run(cell, 0) for cell in (*grid, grid[0])], data_for(grid[0], 64))
+        curve = torch.stack([trainer.train_epoch(epoch)["loss"] for epoch in range(4)], dim=1)
+        return curve, trainer.logits(attacked=False), trainer.logits(attacked=True)
+
+    curve, clean, attacked = losses()
+    assert torch.equal(curve[0], curve[2])
+    assert torch.equal(curve[0, :2], curve[1, :2])
+    assert torch.equal(curve[0], curve[1]) == (name == "ambush")
+    assert torch.equal(clean[0], attacked[0])
+    assert torch.equal(clean[1], attacked[1]) == (name == "two_faced")
+    assert attacked.isfinite().all()
+    assert torch.equal(attacked, losses()[2])
+
+
+@pytest.mark.parametrize("name", ["sign_flip", "sleeper", "drift", "partial_flip", "bursts"])
+def test_no_attack_escapes_the_range_of_pixels(name):
+    _, attacked = sent({"name": name, "c": 9}, "digits", epoch=9)
+    assert (attacked[0].min(), attacked[0].max()) == (0, 1)
+
+
+def active_epochs(attack):
+    return [e for e in range(11) if not torch.equal(*sent(attack, epoch=e))]
+
+
+def test_when_a_sleeper_and_bursts_strike():
+    assert active_epochs("sleeper") == [7, 8, 9, 10]
+    assert active_epochs({"name": "bursts", "rest_epochs": 3}) == [3, 4, 8, 9, 10]
+    assert active_epochs({"name": "sign_flip", "start_epoch": 0}) == list(range(11))
+
+
+def test_drift_turns_by_hand_and_ends_as_the_flip():
+    turned = rotated(torch.tensor([[[1.0, 0.0, 2.0]]]), math.pi / 3)
+    torch.testing.assert_close(turned, torch.tensor([[[0.5, 0.75**0.5, 1.0]]]))
+    for dataset in ("bcw", "digits"):
+        flip = sent({"name": "sign_flip", "c": 0.1}, dataset, epoch=9)[1]
+        torch.testing.assert_close(sent("drift", dataset, epoch=9)[1], flip)
+    honest, early = sent("drift", epoch=1)
+    assert torch.cosine_similarity(honest[0].flatten(), early[0].flatten(), 0) > 0.85
+
+
+def test_a_partial_flip_flips_its_share_of_whole_rows():
+    honest, attacked = sent({"name": "partial_flip", "share": 0.25})
+    flipped, kept = ((attacked[::2] == sign * honest[::2]).all(dim=2) for sign in (-1, 1))
+    assert (flipped ^ kept).all()
+    assert 0.15 < flipped.double().mean() < 0.35
+
+
+def test_a_cluster_swap_sends_a_real_row_of_scikit_learns_other_cluster():
+    honest, attacked = sent("cluster_swap")
+    table = data_for(cells()[0]).train.tables[1].values
+    clusters = KMeans(2, n_init=5, random_state=0).fit(table)
+    assert (clusters.predict(honest[0]) != clusters.predict(attacked[0])).mean() > 0.95
+    assert all((table == row).all(dim=1).any() for row in attacked[0])
+
+
+def test_the_attacks_on_audit_tell_queries_apart():
+    def flipped_rows(attack, split):
+        honest, attacked = sent(attack, epoch=10, split=split)
+        return (honest[0] != attacked[0]).any(dim=1).sum().item()
+
+    naive = {"name": "two_faced", "recognizes": "requested_rows"}
+    found = [
+        [flipped_rows(a, s) for s in ("train", "test")] for a in ("two_faced", naive, "ambush")
+    ]
+    assert found == [[64, 0], [56, 0], [0, 64]]
+    table = data_for(cells()[0]).train.tables[1].values
+    disguised = sent({"name": "ambush", "disguise": True}, epoch=10, split="test")[1][0]
+    assert all((table == row).all(dim=1).any() for row in disguised)
+
+
+def test_the_attacks_on_outputs_by_hand():
+    def forged(attack):
+        (cell,) = cells(parties=3, attacks=[attack], attackers="A")
+        moment = Moment(5, 10, torch.ones(1, 1, dtype=torch.bool))
+        link = Link([attackers("A", [(cell.attack, 0)], moment, torch.float32)])
+        joined = link([torch.full((1, 2, 2000), value) for value in (1.0, 2.0, 6.0)])
+        assert joined[0, 1:, 0, 0].tolist() == [2, 6]
+        return joined[0, 0].mean().item(), joined[0, 0].std().item()
+
+    assert forged({"name": "output_flip", "c": 3}) == (-3, 0)
+    assert forged({"name": "same_value", "value": 7}) == (7, 0)
+    assert forged({"name": "gaussian_output", "std": 0.5}) == pytest.approx((4, 0.5), abs=0.03)
 
 
 def test_the_flip_of_a_table_and_of_an_image():

@@ -1,7 +1,10 @@
 """fedsiege shows how federated learning stands up to a hostile participant.
 
-The public surface is the `fedsiege` command, the settings and the result files. Every module of
-this package is private and may change in any release.
+The public surface is the `fedsiege` command, the settings, the result files, the names below and
+those of `fedsiege.extend`. Every other module is private and may change in any release.
 """
 
-__all__: list[str] = []
+from fedsiege.api import run_study
+from fedsiege.errors import UserError
+
+__all__ = ["UserError", "run_study"]

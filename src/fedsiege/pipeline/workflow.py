@@ -20,7 +20,7 @@ from fedsiege.plan.keys import digest
 from fedsiege.plan.planner import make_plan
 from fedsiege.report import manifest, tracking
 from fedsiege.store import views
-from fedsiege.store.store import Store, keys_in, write_atomically
+from fedsiege.store.store import PIPELINE_STORE, Store, keys_in, write_atomically
 from fedsiege.study.files import load
 from fedsiege.worker import gpus
 
@@ -39,7 +39,7 @@ def tracking_stamp() -> str:
 
 class Workflow:
     def __init__(self, params: Path, overrides: Mapping[str, Any]) -> None:
-        self.store = Store.named_or(HOME / "store")
+        self.store = Store.named_or(PIPELINE_STORE)
         try:
             self._plan = make_plan(load(params, overrides), gpu=bool(gpus.visible()))
             self._jobs = {job.id: job for job in self._plan.jobs}
@@ -92,6 +92,7 @@ class Workflow:
         except Timeout:
             print("Waiting for another pipeline in this folder to finish.", file=sys.stderr)
             self._running.enter_context(lock)
+        self._running.enter_context(self.store.in_use())
         if self._plan.runs() - self.store.finished():
             self._running.enter_context(steps.following(self._plan.outline, self.store))
 
@@ -100,6 +101,7 @@ class Workflow:
 
     def _settle(self) -> None:
         outline = self._plan.outline
+        self.store.discard_truncated(self._plan.seconds)
         for stage in STAGES:
             views.adopt(ARTIFACTS / stage, self.store)
         finished = self.store.finished()

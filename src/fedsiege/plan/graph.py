@@ -68,6 +68,10 @@ class Row(BaseModel):
     start_epoch: int | None = None
 
     @property
+    def cell_name(self) -> str:
+        return ", ".join(f"{k} {v}" for k, v in self.columns.items() if k != "seed" and v != "")
+
+    @property
     def key(self) -> str:
         return self.parts["training"] if len(self.parts) == 1 else digest(self.parts)
 

@@ -11,16 +11,18 @@ Condition = tuple[str, str]
 Scores = Mapping[Condition, CellScores]
 
 LEGEND = (
-    "Test accuracy in percent: {mean}. Collapsed: the share of seeds that "
+    "Test {score} in percent: {mean}. Collapsed: the share of seeds that "
     "beat always guessing the commonest class by at most 2 points."
 )
 
 
-def scores_of(records: Iterable[Record], published: float | None = None) -> CellScores:
+def scores_of(
+    records: Iterable[Record], published: float | None = None, score: str = "accuracy"
+) -> CellScores:
     results = {record.seed or 0: record.result for record in records}
     return CellScores(
-        {seed: result["accuracy"] for seed, result in sorted(results.items())},
-        sum(collapsed(result["accuracy"], result["majority"]) for result in results.values()),
+        {seed: result[score] for seed, result in sorted(results.items())},
+        sum(collapsed(result, score) for result in results.values()),
         sum(result["diverged"] for result in results.values()),
         published,
     )
@@ -43,13 +45,15 @@ def _published(cell: CellScores) -> str:
     return f"{100 * cell.published:.2f}{verdict}"
 
 
-def layout(title: str, sides: Sequence[Scores], note: str = "") -> TextTable:
+def layout(
+    title: str, sides: Sequence[Scores], note: str = "", score: str = "accuracy"
+) -> TextTable:
     """`sides` is one set of cells, or two for "undefended → defended"."""
     conditions = list(sides[-1])
     cells = [cell for side in sides for cell in side.values()]
     attackers = list(dict.fromkeys(attacker for _, attacker in conditions if attacker)) or [""]
     lines = {"ours": _ours, "collapsed": _collapsed}
-    legend = LEGEND.format(mean=describe_mean(len(cell.accuracy) for cell in cells))
+    legend = LEGEND.format(score=score, mean=describe_mean(len(cell.accuracy) for cell in cells))
     if len(sides) == 2:
         legend += " Left of an arrow: no defense; right: defended."
     if any(cell.published is not None for cell in cells):

@@ -35,7 +35,9 @@ def png(figure: Figure, title: str, note: str) -> bytes:
     return content.getvalue()
 
 
-def seed_figure(panels: Mapping[str, Scores], columns: int, title: str, note: str) -> bytes:
+def seed_figure(
+    panels: Mapping[str, Scores], columns: int, title: str, note: str, score: str = "accuracy"
+) -> bytes:
     """Every seed of every cell, one panel for each table."""
     rows = math.ceil(len(panels) / columns)
     tallest = max(map(len, panels.values()))
@@ -61,7 +63,7 @@ def seed_figure(panels: Mapping[str, Scores], columns: int, title: str, note: st
         axes.set_yticks(range(len(labels)), [""] * len(labels) if repeated else labels, fontsize=8)
         axes.set(xlim=(0, 102), ylim=(len(labels) - 0.4, -0.6))
         axes.set_title(textwrap.fill(name, 34), fontsize=9)
-        axes.set_xlabel("test accuracy (%)", fontsize=8)
+        axes.set_xlabel(f"test {score} (%)", fontsize=8)
         axes.tick_params(axis="x", labelsize=8)
         axes.grid(color="0.92")
         previous = labels

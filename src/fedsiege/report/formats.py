@@ -39,12 +39,14 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
 
     def defuse(value: object) -> object:
         formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{value}" if formula else value
+        number = formula and re.fullmatch(r"[-+]\d+(\.\d+)?", str(value))  # a class such as -1
+        return f"'{value}" if formula and not number else value
 
-    safe = frame.copy()
+    safe = frame.set_axis(range(frame.shape[1]), axis=1)  # a user's names may repeat
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(defuse)
-    return safe.to_csv(index=False, lineterminator="\n").encode()
+    header = [str(defuse(name)) for name in frame.columns]
+    return safe.to_csv(index=False, header=header, lineterminator="\n").encode()
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedsiege.plan.graph import StudyOutline
 from fedsiege.report import poster
 from fedsiege.report.formats import TextTable
 from fedsiege.report.personalized_figures import Point, heat_maps, tradeoff_figure
 from fedsiege.report.runs import StoredRun, cells_of
+from fedsiege.report.section import Picture, Section
 from fedsiege.report.statistics import Estimate, describe_mean
 from fedsiege.store.store import Store
-
-SERIES = "method"
-"""The column whose values are compared, in metrics and plots."""
 
 HEADINGS = {
     "accuracy": "Acc.",
@@ -59,11 +58,7 @@ def _scores(run: StoredRun, threat: str) -> dict[str, Any]:
     return {name: result[name] for name in poster.SCORES} | result | budget
 
 
-def headline(runs: Sequence[StoredRun]) -> dict[str, dict[str, float]]:
-    return {m.title: {s: m.estimate(s).mean for s in HEADINGS} for m in _methods(runs)}
-
-
-def frames(runs: Sequence[StoredRun], store: Store, preset: str) -> dict[str, pd.DataFrame]:
+def _frames(runs: Sequence[StoredRun], store: Store, preset: str) -> dict[str, pd.DataFrame]:
     results, evaluations, summary, pairs = [], [], [], []
     for run in runs:
         facts = {"preset": preset} | run.training.result | {"key": run.row.key}
@@ -150,10 +145,22 @@ def _paired_table(dataset: str, methods: list[_Method], note: str) -> list[TextT
     return [TextTable(title, header, [rows], note)] if rows else []
 
 
-def summary(
-    name: str, runs: Sequence[StoredRun], store: Store, caveat: str
-) -> tuple[list[TextTable], dict[str, bytes]]:
-    """The study's tables and figures."""
+def _findings(methods: list[_Method], budget: str) -> list[str]:
+    def scores(method: _Method) -> str:
+        clean, attacked = (100 * method.estimate(s).mean for s in ("accuracy", "adv_accuracy"))
+        return f"{method.title}: {clean:.1f}% on clean inputs and {attacked:.1f}% under attack"
+
+    best = [max(methods, key=lambda m: m.estimate(s).mean) for s in ("accuracy", "adv_accuracy")]
+    return [
+        f"Each client crafted inputs on its own model ({budget}) and sent them to the others.",
+        f"The most accurate method is {scores(best[0])}.",
+        f"The most accurate under attack is {scores(best[1])}.",
+    ]
+
+
+def section(
+    name: str, study: StudyOutline, runs: Sequence[StoredRun], store: Store, caveat: str
+) -> Section:
     methods, dataset = _methods(runs), runs[0].columns["dataset"]
     attack = runs[0].parts["internal"].settings["attack"]
     budget = f"{attack['norm']} PGD with epsilon {attack['epsilon']:g} in {attack['units']} units"
@@ -179,10 +186,19 @@ def summary(
         first = method.runs[0]  # clients differ from seed to seed, so maps cannot be averaged
         maps[method.title] = store.read(first.row.parts["internal"])[1]
     seed = runs[0].columns["seed"]
-    return tables, {
-        "figure_3.png": tradeoff_figure(_points(dataset, methods), name, note),
-        "transfer.png": heat_maps(maps, f"{name}, seed {seed}", f"{caveat} {budget}."),
-    }
+    tradeoff = tradeoff_figure(_points(dataset, methods), name, note)
+    transfer = heat_maps(maps, f"{name}, seed {seed}", f"{caveat} {budget}.")
+    return Section(
+        _frames(runs, store, study.preset or ""),
+        {m.title: {s: m.estimate(s).mean for s in HEADINGS} for m in methods},
+        series="method",
+        findings=_findings(methods, budget),
+        tables=tables,
+        pictures={
+            "figure_3.png": Picture("Clean against adversarial accuracy", tradeoff),
+            "transfer.png": Picture("Attackers by victims", transfer),
+        },
+    )
 
 
 def _points(dataset: str, methods: list[_Method]) -> dict[str, list[Point]]:

@@ -8,68 +8,94 @@ import numpy as np
 import pandas as pd
 
 from fedsiege.plan.graph import Outline, StudyOutline
-from fedsiege.report import cc_vfed, manifest, personalized, vertical
-from fedsiege.report.formats import csv_bytes
+from fedsiege.report import cc_vfed, manifest, page, personalized, vertical
+from fedsiege.report.formats import csv_bytes, markdown_text
 from fedsiege.report.runs import StoredRun, caveat, cells_of, read_run
+from fedsiege.report.section import Section
 from fedsiege.store.store import Store
+from fedsiege.study.cell import PARTY_NAMES
 from fedsiege.study.suite import PAPER_TABLES
 
 HEADLINE_TABLES = (f"{PAPER_TABLES}/table_03.md", f"{PAPER_TABLES}/table_04.md")
+PAGE = "report.html"
 
 
 @dataclass(frozen=True)
-class _StudyReport:
-    files: dict[str, bytes]
-    metrics: dict[str, dict[str, float]]
-    overview: pd.DataFrame
-    """For `dvc plots`: one learning curve for each defense or method."""
+class Results:
+    sections: dict[str, Section]
+    headline: str
+    """The findings and the main tables, as Markdown."""
+
+    @property
+    def verdict(self) -> str:
+        """The findings alone."""
+        return "".join(map(_bullets, self.sections.values()))
 
 
-def _mean_curves(runs: list[StoredRun]) -> pd.DataFrame:
+def _mean_curves(runs: list[StoredRun], study: StudyOutline) -> pd.DataFrame:
     frames = []
     for columns, members in cells_of(runs):
         curves, epochs = [run.training.curves for run in members], members[0].training.progress
         means = {name: np.mean([own[name] for own in curves], axis=0) for name in curves[0]}
         frames.append(pd.DataFrame({**columns, "epoch": range(epochs), **means}))
-    return pd.concat(frames)
+    names = zip(PARTY_NAMES, study.party_names, strict=False)
+    return pd.concat(frames).rename(columns={f"flagged_{a}": f"flagged_{b}" for a, b in names})
 
 
-def _study(name: str, study: StudyOutline, runs: list[StoredRun], store: Store) -> _StudyReport:
+def _section(name: str, study: StudyOutline, runs: list[StoredRun], store: Store) -> Section:
+    kind = vertical if study.kind == "vertical" else personalized
     note = caveat(study, runs[0].training)
-    if study.kind == "vertical":
-        frames, (tables, files) = vertical.frames(runs), vertical.summary(name, runs, note)
-        series, metrics = vertical.SERIES, vertical.headline(runs)
-    else:
-        frames = personalized.frames(runs, store, study.preset or "")
-        tables, files = personalized.summary(name, runs, store, note)
-        series, metrics = personalized.SERIES, personalized.headline(runs)
-    curves = frames["curves.csv"] = _mean_curves(runs)
-    frames["provenance.csv"] = pd.DataFrame(
+    section: Section = kind.section(name, study, runs, store, note)
+    section.frames["curves.csv"] = _mean_curves(runs, study)
+    section.frames["provenance.csv"] = pd.DataFrame(
         [run.columns | {"key": run.row.key} | run.training.provenance for run in runs]
     )
-    for file, frame in frames.items():
-        key_last = sorted(frame.columns, key=lambda column: column == "key")
-        files[file] = csv_bytes(frame[key_last].assign(caveat=note))
-    files["summary.md"] = "\n".join(table.markdown() for table in tables).encode()
-    files["summary.tex"] = "\n".join(table.latex() for table in tables).encode()
-    named = curves.assign(series=f"{name}: " + curves[series])
-    overview = named.groupby(["series", "epoch"], sort=False)["test_accuracy"].mean().reset_index()
-    return _StudyReport(files, metrics, overview)
+    section.frames = {
+        file: frame[sorted(frame.columns, key=lambda column: column == "key")].assign(caveat=note)
+        for file, frame in section.frames.items()
+        if len(frame)
+    }
+    return section
 
 
-def build(outline: Outline, store: Store, folder: Path) -> str:
-    """Returns the main tables as Markdown."""
+def _bullets(section: Section) -> str:
+    return "".join(f"- {markdown_text(finding)}\n" for finding in section.findings)
+
+
+def _files(section: Section) -> dict[str, bytes]:
+    tables = [*section.tables, *section.details, *section.data]
+    return {
+        **{file: csv_bytes(frame) for file, frame in section.frames.items()},
+        **{file: picture.png for file, picture in section.pictures.items()},
+        "summary.md": "\n".join([_bullets(section), *(t.markdown() for t in tables)]).encode(),
+        "summary.tex": "\n".join(table.latex() for table in tables).encode(),
+    }
+
+
+def _overview(name: str, section: Section) -> pd.DataFrame:
+    """For `dvc plots`: one learning curve for each defense or method."""
+    curves = section.frames["curves.csv"]
+    named = curves.assign(series=f"{name}: " + curves[section.series])
+    return named.groupby(["series", "epoch"], sort=False)["test_accuracy"].mean().reset_index()
+
+
+def _headline(section: Section) -> str:
+    shown = (section.tables or section.details)[: 1 if section.series == "defense" else None]
+    return "\n".join([*(table.markdown() for table in shown), _bullets(section)])
+
+
+def build(outline: Outline, store: Store, folder: Path) -> Results:
     runs = {n: [read_run(row, store) for row in study.rows] for n, study in outline.studies.items()}
-    reports = {n: _study(n, study, runs[n], store) for n, study in outline.studies.items()}
+    sections = {n: _section(n, study, runs[n], store) for n, study in outline.studies.items()}
     trained = (run.training for own in runs.values() for run in own)
     files = {f"{PAPER_TABLES}/{file}": content for file, content in cc_vfed.files(trained).items()}
-    for name, report in reports.items():
-        files |= {f"{name}/{f}" if outline.suite else f: c for f, c in report.files.items()}
+    for name, section in sections.items():
+        files |= {f"{name}/{f}" if outline.suite else f: c for f, c in _files(section).items()}
     if outline.suite:
-        metrics = {name: report.metrics for name, report in reports.items()}
+        metrics = {name: section.metrics for name, section in sections.items()}
         files["metrics.json"] = json.dumps(metrics, indent=2).encode()
-        files["curves.csv"] = csv_bytes(pd.concat([report.overview for report in reports.values()]))
+        files["curves.csv"] = csv_bytes(pd.concat([_overview(*item) for item in sections.items()]))
+    files[PAGE] = page.render(outline.suite or next(iter(sections)), sections).encode()
     manifest.replace_files(folder, outline, files)
-    shown = [name for name in HEADLINE_TABLES if name in files and outline.suite]
-    shown = shown or [name for name in files if name.endswith("summary.md")]
-    return "\n".join(files[name].decode() for name in shown)
+    shown = [files[name].decode() for name in HEADLINE_TABLES if name in files and outline.suite]
+    return Results(sections, "\n".join(shown or map(_headline, sections.values())))

@@ -1,12 +1,14 @@
 """Summaries over seeds."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
+SCORE_NAMES = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "auc": "AUC"}
 COLLAPSE_MARGIN = 0.02
 """A run has collapsed if it beats always guessing the commonest class by no more than this."""
 
@@ -49,13 +51,19 @@ def describe_mean(seed_counts: Iterable[int]) -> str:
     return f"the mean over {seeds} seeds ± its 95% interval"
 
 
-def collapsed(accuracy: float, majority: float) -> bool:
-    return accuracy <= majority + COLLAPSE_MARGIN
+def guessing(result: Mapping[str, Any], score: str) -> float:
+    """The score of always guessing the commonest class, from any run's result."""
+    chance = {"auc": 0.5, "balanced_accuracy": 1 / result["classes"]}
+    return float(chance.get(score, result["majority"]))
+
+
+def collapsed(result: Mapping[str, Any], score: str) -> bool:
+    return bool(result[score] <= guessing(result, score) + COLLAPSE_MARGIN)
 
 
 @dataclass(frozen=True)
 class CellScores:
-    """The accuracies of one cell's runs, by seed. Empty for a cell that was not run."""
+    """The scores of one cell's runs, by seed. Empty for a cell that was not run."""
 
     accuracy: dict[int, float]
     collapsed: int = 0

@@ -6,32 +6,46 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from fedsiege.plan.graph import StudyOutline
+from fedsiege.report import board_figures, findings, leaderboard, parties
+from fedsiege.report.board import Board, boards
 from fedsiege.report.cells import Condition, layout, scores_of
 from fedsiege.report.figures import seed_figure
 from fedsiege.report.formats import TextTable
 from fedsiege.report.published import published_value
 from fedsiege.report.runs import StoredRun, cells_of
-from fedsiege.report.statistics import CellScores, collapsed
+from fedsiege.report.section import Picture, Section
+from fedsiege.report.statistics import SCORE_NAMES, CellScores, collapsed
 from fedsiege.store.records import Record
-
-SERIES = "defense"
-"""The column whose values are compared, in metrics and plots."""
+from fedsiege.store.store import Store
 
 MAX_PANELS = 60
+MAX_BOARDS = 6
+"""Only this many of a study's leaderboards get figures."""
+_SUMMARY = {
+    "party": "Party",
+    "file": "File",
+    "rows": "Rows",
+    "rows_kept": "Kept",
+    "rows_lost": "Lost",
+    "numeric_columns": "Columns of numbers",
+    "category_columns": "Columns of categories",
+}
 
 
-def _scores(runs: list[StoredRun]) -> CellScores:
-    return scores_of((run.training for run in runs), published_value(runs[0].training))
+def _scores(runs: list[StoredRun], score: str = "accuracy") -> CellScores:
+    published = published_value(runs[0].training) if score == "accuracy" else None
+    return scores_of((run.training for run in runs), published, score)
 
 
-def _flag_shares(record: Record) -> dict[str, float]:
+def _flag_shares(run: StoredRun, names: Sequence[str]) -> dict[str, float]:
     """The share of batches after pretraining in which each party was flagged."""
-    clean = record.settings["training"]["clean_epochs"]
-    curves = record.curves.items()
-    return {name: float(np.mean(ys[clean:])) for name, ys in curves if name.startswith("flagged_")}
+    clean = run.training.settings["training"]["clean_epochs"]
+    curves = zip(names, parties.flag_curves(run), strict=False)
+    return {f"flagged_{name}": float(np.mean(curve[clean:])) for name, curve in curves}
 
 
-def headline(runs: Sequence[StoredRun]) -> dict[str, dict[str, float]]:
+def _headline(runs: Sequence[StoredRun]) -> dict[str, dict[str, float]]:
     """For each defense, the mean and the lowest of its cells' accuracies."""
     means = defaultdict(list)
     for columns, members in cells_of(runs):
@@ -42,47 +56,102 @@ def headline(runs: Sequence[StoredRun]) -> dict[str, dict[str, float]]:
     }
 
 
-def frames(runs: Sequence[StoredRun]) -> dict[str, pd.DataFrame]:
-    results, evaluations = [], []
+def _frames(runs: Sequence[StoredRun], study: StudyOutline) -> dict[str, pd.DataFrame]:
+    results, evaluations, by_defense = [], [], defaultdict(list)
     for run in runs:
         result, key = run.training.result, {"key": run.row.key}
-        outcome = {
-            "accuracy": result["accuracy"],
-            "collapsed": collapsed(result["accuracy"], result["majority"]),
+        named = zip(study.party_names, parties.distrusted(run), strict=False)
+        outcome = {score: result[score] for score in SCORE_NAMES} | {
+            "collapsed": collapsed(result, study.score),
             "diverged": result["diverged"],
+            "distrusted": "+".join(name for name, distrusted in named if distrusted),
         }
-        results.append(run.columns | outcome | _flag_shares(run.training) | key)
-        evaluations += [
-            run.columns | {"evaluation": evaluation, "accuracy": result[score]} | key
-            for evaluation, score in (("clean", "accuracy"), ("attacked", "attacked_accuracy"))
-        ]
+        results.append(run.columns | outcome | _flag_shares(run, study.party_names) | key)
+        for evaluation, prefix in parties.EVALUATIONS.items():
+            scores = {score: result[prefix + score] for score in SCORE_NAMES}
+            evaluations.append(run.columns | {"evaluation": evaluation} | scores | key)
+        by_defense[run.columns["defense"]].append(run)
+    judged = [run for own in by_defense.values() if parties.judges(own) for run in own]
+    summary = [
+        columns | {"score": study.score} | _scores(own, study.score).numbers()
+        for columns, own in cells_of(runs)
+    ]
     return {
         "results.csv": pd.DataFrame(results),
         "evaluations.csv": pd.DataFrame(evaluations),
-        "summary.csv": pd.DataFrame([c | _scores(own).numbers() for c, own in cells_of(runs)]),
+        "summary.csv": pd.DataFrame(summary),
+        "parties.csv": pd.DataFrame(parties.rows(judged, study.party_names)),
     }
 
 
-def summary(
-    name: str, runs: Sequence[StoredRun], caveat: str
-) -> tuple[list[TextTable], dict[str, bytes]]:
-    """The study's tables and figures."""
-    setups: dict[str, dict[str, dict[Condition, CellScores]]] = defaultdict(dict)
-    baseline = ""
-    for columns, members in cells_of(runs):
-        setup = f"{columns['parties']} parties, {columns['activation']}"
-        scores = setups[setup].setdefault(columns["defense"], {})
-        scores[columns["attack"], columns["attacker"]] = _scores(members)
-        if members[0].training.settings["defense"]["name"] == "none":
-            baseline = columns["defense"]
-    dataset, tables, panels = runs[0].columns["dataset"], [], {}
-    for setup, defenses in setups.items():
-        for defense, scores in defenses.items():
-            panels[f"{setup}, defense {defense}"] = scores
-            if defense != baseline or len(defenses) == 1:
-                sides = [scores] if baseline in ("", defense) else [defenses[baseline], scores]
-                tables.append(layout(f"{dataset}, {setup}, defense {defense}", sides, caveat))
-    shown = dict(list(panels.items())[:MAX_PANELS])
-    title = name + (f" (the first {MAX_PANELS} panels)" if len(panels) > MAX_PANELS else "")
-    across = min(5, len(panels) // len(setups))
-    return tables, {"seeds.png": seed_figure(shown, across, title, caveat)}
+def _add_cells(section: Section, name: str, each: Sequence[Board], caveat: str) -> None:
+    """Every cell in the paper's layout, and every seed in one figure."""
+    panels: dict[str, dict[Condition, CellScores]] = {}
+    score = SCORE_NAMES[each[0].score]
+    for board in each:
+        defenses = {
+            defense: {c: _scores(runs, board.score) for c, runs in board.cells[defense].items()}
+            for defense in board.defenses
+        }
+        plain = board.with_role("none")
+        for defense, cells in defenses.items():
+            panels[f"{board.title.partition(', ')[2]}, defense {defense}"] = cells
+            if defense != plain or len(defenses) == 1:
+                sides = [defenses[plain], cells] if plain and plain != defense else [cells]
+                title = f"{board.title}, defense {defense}"
+                section.details.append(layout(title, sides, caveat, score))
+    if panels:
+        shown = dict(list(panels.items())[:MAX_PANELS])
+        title = name + (f" (the first {MAX_PANELS} panels)" if len(panels) > MAX_PANELS else "")
+        figure = seed_figure(shown, min(5, len(panels) // len(each)), title, caveat, score)
+        section.pictures["seeds.png"] = Picture("Every seed of every cell", figure)
+
+
+def _add_figures(
+    section: Section, board: Board, suffix: str, names: Sequence[str], caveat: str
+) -> None:
+    if board.ranked_conditions():
+        figure = board_figures.heat_map(board, caveat)
+        section.pictures[f"leaderboard{suffix}.png"] = Picture("Attacks by defenses", figure)
+    if board.defenses:
+        figure = board_figures.learning_curves(board, caveat)
+        section.pictures[f"curves{suffix}.png"] = Picture("Learning curves", figure)
+    if timeline := board_figures.flag_timeline(board, names, caveat):
+        section.pictures[f"flags{suffix}.png"] = Picture("Flags by party and epoch", timeline)
+
+
+def _add_data(section: Section, partition: Record) -> None:
+    facts = partition.result
+    note = (
+        f"{facts['rows']['train']:,} training rows and {facts['rows']['test']:,} test rows. "
+        f"Classes: {', '.join(facts['classes'])}. The commonest has {facts['majority']:.1%} of "
+        "the test rows."
+    )
+    if summary := facts.get("summary"):
+        section.frames["data.csv"] = pd.DataFrame(summary)[list(_SUMMARY)]
+        rows = [[str(line[column]) for column in _SUMMARY] for line in summary]
+        note += " A row is lost if another file lacks its ID."
+        section.data.append(TextTable("Data", list(_SUMMARY.values()), [rows], note))
+        section.notices += facts["notices"]
+    else:
+        section.notices.append(note)
+
+
+def section(
+    name: str, study: StudyOutline, runs: Sequence[StoredRun], store: Store, caveat: str
+) -> Section:
+    found = Section(_frames(runs, study), _headline(runs), series="defense")
+    each, names = boards(runs, study.score), study.party_names
+    lines = [line for board in each for line in leaderboard.rows(board)]
+    found.frames["leaderboard.csv"] = pd.DataFrame(lines)
+    for index, board in enumerate(each):
+        sentences = findings.sentences(board, names)
+        found.findings += [f"{board.title}. {' '.join(sentences)}"] if each[1:] else sentences
+        found.tables += leaderboard.tables(board, caveat)
+        found.tables += findings.party_table(board, names, caveat)
+        if index < MAX_BOARDS:
+            suffix = "_{parties}_{activation}".format_map(board.first.columns) if each[1:] else ""
+            _add_figures(found, board, suffix, names, caveat)
+    _add_cells(found, name, each, caveat)
+    _add_data(found, store.record(runs[0].training.parents["data"]))
+    return found

@@ -21,6 +21,7 @@ class DamagedFile(UserError):
         super().__init__(
             f"{file}: damaged ({reason}). Delete it and run the same command to compute it again."
         )
+        self.reason = str(reason)
 
 
 class Record(BaseModel):
@@ -78,6 +79,15 @@ def read_record(file: Path) -> Record:
         return Record.model_validate(fields)
     except (SafetensorError, KeyError, ValueError) as error:
         raise DamagedFile(file, str(error).splitlines()[0]) from None
+
+
+def is_whole(file: Path) -> bool:
+    """safetensors checks that its header accounts for every byte."""
+    try:
+        with safe_open(file, "numpy"):
+            return True
+    except SafetensorError:
+        return False
 
 
 def read(file: Path) -> tuple[Record, dict[str, "Array"]]:

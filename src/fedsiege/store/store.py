@@ -1,9 +1,11 @@
 """The store's folders. Files enter by an atomic rename, so a reader never sees half of one."""
 
+import fcntl
 import os
 import shutil
+import sys
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from fedsiege.data.arrays import Array
 
 SUFFIX = ".safetensors"
+PIPELINE_STORE = Path(".fedsiege/store")
 
 
 @contextmanager
@@ -80,6 +83,17 @@ class Store:
         write_atomically(self.file(record.key), records.encode(record, arrays))
         self._checkpoint(record.key).unlink(missing_ok=True)
 
+    def discard(self, key: str) -> None:
+        self.file(key).unlink(missing_ok=True)
+        self._checkpoint(key).unlink(missing_ok=True)
+
+    def discard_truncated(self, keys: Iterable[str]) -> None:
+        """What a crash or a failed copy cut short is computed again. This reads only headers."""
+        for key in self.finished().intersection(keys):
+            if not records.is_whole(self.file(key)):
+                print(f"{self.file(key)} is damaged, and will be computed again.", file=sys.stderr)
+                self.file(key).unlink(missing_ok=True)
+
     def _checkpoint(self, key: str) -> Path:
         return self.root / "checkpoints" / f"{key}{SUFFIX}"
 
@@ -113,6 +127,19 @@ class Store:
 
     def _spec(self, id: str) -> Path:
         return self.root / "plans" / f"{id}.json"
+
+    @contextmanager
+    def in_use(self, alone: bool = False) -> Iterator[None]:
+        """Any number of pipelines can share a store, but nothing is deleted under them."""
+        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        with (self.root / "locks" / "use.lock").open("a+") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+            except BlockingIOError:
+                raise UserError(
+                    f"{self.root}: a pipeline is using this store. Try again when it has ended."
+                ) from None
+            yield
 
     def lock(self, name: str) -> FileLock:
         """The system releases it when its holder dies, so `kill -9` leaves nothing to unlock."""

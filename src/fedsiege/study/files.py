@@ -28,18 +28,24 @@ class Request:
     studies: dict[str, Study]
     suite: str | None
     """None for a file that holds a single study."""
+    suites: tuple[str, ...] = ()
+    """All that the file defines."""
 
 
 def load(file: Path, overrides: Mapping[str, Any] | None = None) -> Request:
     """Validate `file`. `overrides` changes top-level settings, as `--config suite=paper` does."""
-    text = _read(file)
+    return from_text(_read(file), file, overrides)
+
+
+def from_text(text: bytes, file: Path, overrides: Mapping[str, Any] | None = None) -> Request:
+    """As if `file` held `text`."""
     given = with_defaults(dict(overrides or {}), _parse(file, text))
     paths = given.get("paths")
     context = {"folder": file.absolute().parent, "paths": paths if isinstance(paths, dict) else {}}
     try:
         if given.keys() & {"studies", "suites"}:
             suites = Suites.model_validate(given, context=context)
-            return Request(file, suites.chosen(), suites.suite)
+            return Request(file, suites.chosen(), suites.suite, tuple(suites.suites))
         study: Study = TypeAdapter(Study).validate_python(given, context=context)
         return Request(file, {file.stem: study}, None)
     except ValidationError as error:

@@ -23,6 +23,10 @@ def auc(scores: Tensor, members: Tensor) -> Tensor:
     return beaten.sum(dim=1).double() / (2 * own.shape[1] * others.shape[1])
 
 
+def _mean(each: list[Tensor]) -> Tensor:
+    return sum(each[1:], each[0]) / len(each)
+
+
 def scores(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
     """Each [run]. The last two are means over the classes that occur, one against the rest."""
     correct = hits(logits, labels).double()
@@ -30,6 +34,6 @@ def scores(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
     classes = labels.unique().tolist()
     return {
         "accuracy": correct.mean(dim=1),
-        "balanced_accuracy": sum(correct[:, labels == c].mean(1) for c in classes) / len(classes),
-        "auc": sum(auc(odds[:, c], labels == c) for c in classes) / len(classes),
+        "balanced_accuracy": _mean([correct[:, labels == c].mean(dim=1) for c in classes]),
+        "auc": _mean([auc(odds[:, c], labels == c) for c in classes]),
     }

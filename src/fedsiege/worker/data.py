@@ -47,10 +47,11 @@ def _finish_unchanged(node: Node, store: Store, record: Record, arrays: dict[str
     store.finish(record, arrays)
 
 
-def _majority(arrays: dict[str, Array]) -> float:
-    """The test accuracy of always guessing the commonest class."""
-    labels = arrays["test/labels"]
-    return float(np.bincount(labels).max() / len(labels))
+def _sizes(arrays: dict[str, Array]) -> dict[str, object]:
+    """The rows, and the test accuracy of always guessing the commonest class."""
+    rows = {use: len(arrays[f"{use}/labels"]) for use in ("train", "test")}
+    majority = np.bincount(arrays["test/labels"]).max() / rows["test"]
+    return {"rows": rows, "majority": float(majority)}
 
 
 def download(work: Assignment) -> None:
@@ -89,7 +90,7 @@ def share_features(work: Assignment) -> None:
         record = new_record(node, parent)
         record.result = parent.result | {
             "input_range": shared.input_range,
-            "majority": _majority(shared.arrays),
+            **_sizes(shared.arrays),
         }
         work.store.finish(record, shared.arrays)
 
@@ -104,8 +105,7 @@ def join_tables(work: Assignment) -> None:
             "classes": prepared.classes,
             "origin": ", ".join(Path(path).name for path in node.files.values()),
             "input_range": settings.input_range,
-            "majority": _majority(prepared.arrays),
-            "rows": {use: len(prepared.arrays[f"{use}/labels"]) for use in ("train", "test")},
+            **_sizes(prepared.arrays),
             "encodings": {
                 party: [column.model_dump() for column in columns]
                 for party, columns in prepared.encodings.items()

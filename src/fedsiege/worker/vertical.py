@@ -13,6 +13,7 @@ from fedsiege.plan.graph import Node
 from fedsiege.store.records import Record
 from fedsiege.study.cell import VerticalCell
 from fedsiege.study.compute import Compute
+from fedsiege.vertical.defenses import Verdict
 from fedsiege.vertical.model import network_module
 from fedsiege.vertical.tables import SplitData
 from fedsiege.vertical.trainer import Run, Trainer
@@ -134,7 +135,8 @@ class _Group:
             state = {
                 n: value for n, value in state.items() if not trainer.model.only_for_training(n)
             }
-        scores, verdicts = {}, {}
+        scores: dict[str, list[float]] = {}
+        verdicts: dict[str, list[list[Verdict]]] = {}
         for name, evaluation in trainer.evaluations.items():
             prefix = "" if name == "clean" else f"{name}_"
             scores |= {prefix + score: own.tolist() for score, own in evaluation.scores.items()}
@@ -145,6 +147,7 @@ class _Group:
                 **{name: values[lane] for name, values in scores.items()},
                 **{name: list(map(asdict, own[lane])) for name, own in verdicts.items()},
                 "majority": self._partition.result["majority"],
+                "classes": self._data.classes,
                 "diverged": not finite[lane].item(),
             }
             member.record.saved = time.time()

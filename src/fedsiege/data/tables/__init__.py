@@ -71,8 +71,10 @@ def _split(codes: Array, settings: Tables) -> tuple[Array, Array]:
     return np.sort(np.concatenate(train)), np.sort(np.concatenate(test))
 
 
-def _in_content_order(joined: join.Joined) -> join.Joined:
-    """One file without IDs: its rows are sorted, so that their order does not matter."""
+def _in_order(settings: Tables, joined: join.Joined) -> join.Joined:
+    """The rows of one file without IDs are sorted, so that their order does not matter."""
+    if settings.id or len(settings.sources()) > 1:
+        return joined
     ((role, cells),) = joined.cells.items()
     order = cells.reset_index(drop=True).sort_values(sorted(cells.columns)).index
     return join.Joined([joined.ids[row] for row in order], {role: cells.iloc[order]}, [])
@@ -95,8 +97,7 @@ def _fit_party(
 
 def prepare(settings: Tables) -> Prepared:
     sheets, joined = read_and_join(settings, settings.sources())
-    if not settings.id and len(sheets) == 1:
-        joined = _in_content_order(joined)
+    joined = _in_order(settings, joined)
     excluded = _named(settings.exclude, sheets, "exclude")
     categorical = _named(settings.categorical, sheets, "categorical")
     holder = labels.holder(sheets, settings.label, excluded)

@@ -35,7 +35,7 @@ class Column(BaseModel):
         return np.column_stack([values.fillna(self.median), *[values.isna()] * self.marks_blanks])
 
     def features(self, values: pd.Series) -> Array:
-        return (self.raw(values) - np.array(self.mean)) / np.array(self.scale)
+        return np.asarray((self.raw(values) - self.mean) / self.scale)
 
 
 def why_useless(name: str, values: pd.Series, categorical: bool) -> str | None:

@@ -85,7 +85,8 @@ def by_id(sheets: Mapping[str, Sheet], columns: Sequence[str]) -> Joined:
             f'No value of column "{", ".join(columns)}" is in every file: {examples}. '
             f"{' '.join(notices)}{' ' * bool(notices)}Spell the IDs alike, or name another column."
         )
-    cells = {r: sheets[r].cells.iloc[pd.Index(own).get_indexer(shared)] for r, own in ids.items()}
+    kept = pd.Index(shared)
+    cells = {r: sheets[r].cells.iloc[pd.Index(own).get_indexer(kept)] for r, own in ids.items()}
     return Joined(shared, cells, notices)
 
 

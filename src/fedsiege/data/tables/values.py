@@ -50,13 +50,13 @@ class Numbers:
 
     def __init__(self, sheet: Sheet, cells: pd.DataFrame) -> None:
         self._sheet, self._cells = sheet, cells
-        self._bare = {column: _bare(cells[column]) for column in cells}
+        self._bare = {column: _bare(cells[column]) for column in cells.columns}
         marks = [sheet.decimal] if sheet.decimal else list(_STYLES)
         self._fits = {
             column: {mark: text.str.fullmatch(_STYLES[mark]) for mark in marks}
             for column, text in self._bare.items()
         }
-        clear = {marks[0] for column in cells if len(marks := self._marks(column)) == 1}
+        clear = {marks[0] for column in self._bare if len(marks := self._marks(column)) == 1}
         self._usual = clear.pop() if len(clear) == 1 else None
 
     def _marks(self, column: str) -> list[str]:
@@ -99,8 +99,8 @@ class Numbers:
         if len(marks) == 1 or marked.empty:
             return marks[0]
         commas = marked.str.contains(",").any()
-        if mark := self._usual or (None if commas else self._sheet.likely_decimal):
-            return mark
+        if implied := self._usual or (None if commas else self._sheet.likely_decimal):
+            return implied
         raise UserError(
             f"{self._example(column, marked.index[0])} could have a decimal mark or a thousands "
             'mark. Set decimal for this file, to "." or ",".'

@@ -22,7 +22,7 @@ def attack(inputs: Tensor, view: View, settings: Drift) -> Tensor:
     """At 180 degrees it ends as the sign flip, after the share `span` of the attacked epochs."""
     start = settings.start_epoch or 0
     progress = min(1.0, (view.epoch - start + 1) / (settings.span * (view.epochs - start)))
-    scale = settings.c**progress
+    scale: float = settings.c**progress
     before, after = (0.5, 1 - scale / 2) if view.table.is_image else (0.0, 0.0)
     turned = rotated(inputs.flatten(2) - before, math.radians(settings.degrees) * progress)
     return (scale * turned + after).view(inputs.shape)

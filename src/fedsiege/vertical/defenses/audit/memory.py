@@ -56,7 +56,7 @@ class RowMemory(nn.Module):
     def _recall(self, slots: Tensor) -> Tensor:
         found = self.embeddings.flatten(0, 1).index_select(0, self._places(slots))
         joined = found.view(*slots.shape, -1).mT.contiguous()
-        return joined.unflatten(1, self.mean.shape[1:3])
+        return joined.view(*self.mean.shape[:3], -1)
 
     def observe(self, sent: Tensor, slots: Tensor) -> Tensor:
         """Remembers a batch, and returns each party's recent consistency, [run, party].

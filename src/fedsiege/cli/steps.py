@@ -4,13 +4,9 @@ import os
 import sys
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
-
-if TYPE_CHECKING:
-    from fedsiege.plan.graph import Outline
-    from fedsiege.store.store import Store
 
 app = typer.Typer()
 
@@ -38,11 +34,15 @@ def view(context: typer.Context, plan: str, stage: str, folder: Path) -> None:
 
 @app.command()
 def tables(context: typer.Context, plan: str, folder: Path) -> None:
-    write_results(context.obj.outline(plan), context.obj, folder)
+    from fedsiege.cli.studies import show
+    from fedsiege.report.results import build
+
+    show(build(context.obj.outline(plan), context.obj, folder).headline, folder)
 
 
 @app.command()
 def track(context: typer.Context, plan: str, receipt: Path) -> None:
+    from fedsiege.pipeline.local import log_runs
     from fedsiege.pipeline.workflow import tracking_stamp
 
     log_runs(context.obj.outline(plan), context.obj)
@@ -61,22 +61,3 @@ def follow(context: typer.Context, plan: str) -> None:
 
     threading.Thread(target=wait_for_end_of_input, daemon=True).start()
     Tracker(context.obj.outline(plan), context.obj).follow(stop)
-
-
-def write_results(outline: "Outline", store: "Store", folder: Path) -> None:
-    from rich.console import Console
-    from rich.markdown import Markdown
-
-    from fedsiege.report.results import build
-
-    console = Console(width=None if sys.stdout.isatty() else 110)
-    console.print(Markdown(build(outline, store, folder)))
-    print(f"\nThe results are in {folder}{os.sep}", flush=True)
-
-
-def log_runs(outline: "Outline", store: "Store") -> None:
-    from fedsiege.report.tracking import Tracker, database
-
-    Tracker(outline, store).sync()
-    how = "Run `mlflow ui` in this folder to see them." if database() else ""
-    print(f"MLflow has every run. {how}".strip(), flush=True)

@@ -1,0 +1,59 @@
+"""The Python interface. Its imports wait for a call, since every command imports the package."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fedsiege.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PathLike = str | os.PathLike[str]
+
+
+def run_study(
+    study: PathLike | Mapping[str, Any],
+    out: PathLike,
+    *,
+    store: PathLike | None = None,
+    jobs: int | None = None,
+    track: bool = False,
+) -> "pd.DataFrame":
+    """Does what `fedsiege run` does, and returns the rows of `results.csv`, one for each run.
+
+    `study` is a file, or its settings with paths relative to the working folder. For a suite, a
+    first column names each row's study. Bad input raises `UserError`.
+
+        >>> runs = run_study({"dataset": "bcw", "attacks": ["none", "sign_flip"]}, "out")
+        >>> runs.groupby(["attack", "attacker"])["accuracy"].mean()
+    """
+    import pandas as pd
+
+    from fedsiege.pipeline import local
+    from fedsiege.study.files import from_text, load
+
+    if isinstance(study, Mapping):
+        text = json.dumps(dict(study), indent=1, ensure_ascii=False, default=_plain)
+        request = from_text(text.encode(), Path("study"))
+    else:
+        request = load(Path(study))
+    store = store or os.environ.get("FEDSIEGE_STORE")
+    plan, folder = local.plan_request(request), Path(store) if store else None
+    with local.carried_out(plan, Path(out), folder, jobs, track) as results:
+        frames = {name: own.frames["results.csv"] for name, own in results.sections.items()}
+    joined = pd.concat(frames, names=["study"]).reset_index("study", drop=not request.suite)
+    return joined.reset_index(drop=True)
+
+
+def _plain(value: object) -> object:
+    """Paths, ranges and NumPy's values, as a study file would hold them."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, range):
+        return list(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise UserError(f"study: {value!r} is not a setting. Use text, numbers, lists and dicts.")

@@ -1,0 +1,49 @@
+"""Lists what a study can name, from the settings' own definitions."""
+
+from enum import StrEnum
+from typing import Annotated, Any, get_args
+
+import typer
+
+
+class Topic(StrEnum):
+    ATTACKS = "attacks"
+    DEFENSES = "defenses"
+    DATASETS = "datasets"
+    NETWORKS = "networks"
+    METHODS = "methods"
+
+
+def alternatives(topic: Topic) -> list[Any]:
+    from fedsiege.study import attacks, datasets, defenses, methods, networks
+
+    unions: dict[Topic, list[Any]] = {
+        Topic.ATTACKS: [attacks.AttackSettings],
+        Topic.DEFENSES: [defenses.DefenseSettings],
+        Topic.DATASETS: [datasets.Dataset, datasets.ImageDataset],
+        Topic.NETWORKS: [networks.NetworkSettings],
+        Topic.METHODS: [methods.Method],
+    }
+    return list(dict.fromkeys(m for union in unions[topic] for m in get_args(get_args(union)[0])))
+
+
+def show(topic: Annotated[Topic, typer.Argument(show_default=False)]) -> None:
+    """List the attacks, defenses, data sets, networks or methods, with their settings."""
+    from pydantic_core import to_jsonable_python
+    from rich.console import Console
+    from rich.table import Table
+
+    from fedsiege.study.fields import plain
+
+    table = Table("Name", "What it is", "Settings, with their defaults", show_lines=True)
+    for model in alternatives(topic):
+        settings = [
+            f"{key} (required)"
+            if field.is_required()
+            else f"{key}: {plain(to_jsonable_python(field.get_default(call_default_factory=True)))}"
+            for key, field in model.model_fields.items()
+            if key not in ("name", "code") and (key != "label" or field.is_required())
+        ]
+        name = model.model_fields["name"].default
+        table.add_row(name, (model.__doc__ or "").partition("\n")[0], "\n".join(settings))
+    Console(markup=False).print(table)

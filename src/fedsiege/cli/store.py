@@ -1,0 +1,168 @@
+"""The commands that look after a store."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedsiege.cli.options import StudyFile, Suite
+from fedsiege.errors import UserError, suggest
+
+if TYPE_CHECKING:
+    from fedsiege.plan.graph import Outline
+    from fedsiege.store.store import Store
+
+app = typer.Typer(help="Show, check and tidy the stored runs.", no_args_is_help=True)
+
+PARAMS = Path("params.yaml")
+Folder = Annotated[
+    Path | None,
+    typer.Option(
+        "--store",
+        envvar="FEDSIEGE_STORE",
+        help="Default: .fedsiege/store. That of fedsiege run is OUT/store.",
+    ),
+]
+Yes = Annotated[bool, typer.Option("--yes", help="Delete. Without this, only show what would go.")]
+
+
+def _open(folder: Path | None) -> "Store":
+    from fedsiege.store.store import PIPELINE_STORE, Store
+
+    store = Store(folder or PIPELINE_STORE)
+    if not any((store.root / name).is_dir() for name in ("finished", "plans")):
+        raise UserError(f"{store.root}: is not a store. Name one, such as --store OUT/store.")
+    return store
+
+
+def _views(store: "Store") -> Path:
+    """Only a pipeline's own store has views."""
+    from fedsiege.pipeline.workflow import ARTIFACTS
+    from fedsiege.store.store import PIPELINE_STORE as default
+    from fedsiege.store.store import Store
+
+    return ARTIFACTS if store.root == Store.named_or(default).root else store.root / ARTIFACTS
+
+
+def _every_suite(file: Path) -> list["Outline"]:
+    from fedsiege.pipeline.local import plan_file
+    from fedsiege.study.files import load
+
+    return [plan_file(file, suite).outline for suite in load(file).suites or [None]]
+
+
+def _size(files: list[Path]) -> str:
+    from fedsiege.study.fields import counted
+
+    return f"{counted(len(files), 'file')}, {sum(f.stat().st_size for f in files) / 1e6:,.1f} MB"
+
+
+@app.command()
+def status(study: StudyFile = PARAMS, suite: Suite = None, folder: Folder = None) -> None:
+    """Count the runs that are done, started and pending, and the files that are stale."""
+    from fedsiege.pipeline.local import plan_file
+    from fedsiege.store import upkeep
+
+    store, outline = _open(folder), plan_file(study, suite).outline
+    for name, own in outline.studies.items():
+        runs = upkeep.progress(own.rows, store)
+        print(f"{name}: {runs.done:,} done, {runs.started:,} started, {runs.pending:,} pending")
+    print(f"Stale, for these settings and this code: {_size(upkeep.stale(store, [outline]))}")
+
+
+@app.command()
+def verify(folder: Folder = None, yes: Yes = False) -> None:
+    """Check every file against its checksum. What is deleted is computed again when needed."""
+    from fedsiege.store import upkeep
+
+    store = _open(folder)
+    found = dict(upkeep.damaged(store))
+    for file, reason in found.items():
+        print(f"{file}: damaged ({reason})")
+    if not found:
+        print(f"All {len(store.finished()) + len(store.started()):,} files are intact.")
+    elif yes:
+        with store.in_use(alone=True):
+            results = [file.stem for file in found if file == store.file(file.stem)]
+            upkeep.forget(results, store, _views(store))
+            for file in found:
+                file.unlink(missing_ok=True)
+        print("Deleted. The next run of their study computes them again.")
+    else:
+        raise UserError("The store has damaged files. Add --yes to delete them.")
+
+
+@app.command()
+def forget(
+    where: Annotated[
+        list[str],
+        typer.Option(help="COLUMN=VALUE, as in results.csv, or study=NAME. All must match."),
+    ],
+    study: StudyFile = PARAMS,
+    suite: Suite = None,
+    folder: Folder = None,
+    yes: Yes = False,
+) -> None:
+    """Delete chosen runs, so that they are trained again."""
+    from fedsiege.pipeline.local import plan_file
+    from fedsiege.store import upkeep
+    from fedsiege.study.fields import counted
+
+    store, outline = _open(folder), plan_file(study, suite).outline
+    held = store.finished() | store.started()
+    rows = [
+        (row, {k: str(v) for k, v in row.columns.items()} | {"study": name, "key": row.key})
+        for name, own in outline.studies.items()
+        for row in own.rows
+    ]
+    for column, _, value in (condition.partition("=") for condition in where):
+        if not (values := [own[column] for _, own in rows if column in own]):
+            raise UserError(f'--where: no column "{column}". {suggest(column, rows[0][1])}')
+        if value not in values:
+            raise UserError(f'--where: no run has {column} "{value}". {suggest(value, values, 12)}')
+        rows = [(row, own) for row, own in rows if own.get(column) == value]
+    chosen = {row.key: row for row, _ in rows if held.intersection(row.parts.values())}
+    for cell, count in Counter(row.cell_name for row in chosen.values()).items():
+        print(f"{cell}: {counted(count, 'run')}")
+    if yes:
+        with store.in_use(alone=True):
+            keys = [key for row in chosen.values() for key in row.parts.values()]
+            upkeep.forget(keys, store, _views(store))
+    runs = counted(len(chosen), "run")
+    print(f"Forgot {runs}." if yes else f"Would forget {runs}. Add --yes to do so.")
+
+
+@app.command()
+def prune(
+    studies: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Every file whose runs are to stay. Default: params.yaml."),
+    ] = None,
+    suite: Annotated[
+        list[str] | None, typer.Option(help="Keep only these suites. Default: all of each file.")
+    ] = None,
+    folder: Folder = None,
+    yes: Yes = False,
+) -> None:
+    """Delete what no suite of these files asks for."""
+    from fedsiege.pipeline.local import plan_file
+    from fedsiege.store import upkeep
+
+    store, outlines = _open(folder), []
+    for file in studies or [PARAMS]:
+        try:
+            outlines += [plan_file(file, s).outline for s in suite] if suite else _every_suite(file)
+        except UserError as error:
+            cure = "Nothing was deleted. Mend that, or name the suites to keep with --suite."
+            raise UserError(f"{error}\n{cure}") from None
+    files = upkeep.stale(store, outlines)
+    for kind, count in Counter(map(upkeep.describe, files)).most_common():
+        print(f"{count:>7,}  {kind}")
+    size = _size(files)
+    if yes:
+        with store.in_use(alone=True):
+            upkeep.forget({file.stem for file in files}, store, _views(store))
+            for file in files:
+                file.unlink(missing_ok=True)
+    print(f"Deleted {size}." if yes else f"Would delete {size}. Add --yes to do so.")

@@ -1,0 +1,59 @@
+"""The commands that take a study file."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedsiege.cli.options import Jobs, Out, StoreFolder, StudyFile, Suite, Track
+
+
+def show(markdown: str, folder: Path) -> None:
+    from rich.console import Console
+    from rich.markdown import Markdown
+
+    Console(width=None if sys.stdout.isatty() else 130).print(Markdown(markdown))
+    print(f"\nThe results are in {folder}. Start with {folder / 'report.html'}", flush=True)
+
+
+def run(
+    study: StudyFile,
+    out: Out,
+    track: Track = True,
+    store: StoreFolder = None,
+    jobs: Jobs = None,
+    suite: Suite = None,
+) -> None:
+    """Train what a study still lacks, and write its results."""
+    from fedsiege.pipeline import local
+
+    planned = local.plan_file(study, suite)
+    with local.carried_out(planned, out, store, jobs, track) as results:
+        show(results.headline, out)
+
+
+def plan(study: StudyFile = Path("params.yaml"), suite: Suite = None) -> None:
+    """Check the settings and list every cell, with a rough cost. Trains nothing."""
+    from fedsiege.pipeline import local
+    from fedsiege.study.fields import counted
+
+    planned = local.plan_file(study, suite)
+    for name, outline in planned.outline.studies.items():
+        cells = Counter(row.cell_name for row in outline.rows)
+        print(f"{name}: {counted(len(cells), 'cell')}")
+        for cell, seeds in cells.items():
+            print(f"  {cell}: {counted(seeds, 'seed')}")
+    print(planned.forecast(finished=()))
+
+
+def init(folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:
+    """Lay the Snakemake and DVC pipeline into a new folder."""
+    from fedsiege.pipeline.scaffold import lay_out
+
+    lay_out(folder)
+    print(
+        f"The pipeline is in {folder}. Edit params.yaml there, then run one of:\n"
+        "  snakemake --cores 2 --resources=gpu=2 all\n  dvc repro"
+    )
