@@ -3,8 +3,18 @@
 suite: offline  # the suite that `all` builds
 
 suites:
-  # Every BCW cell of CC-VFed, and both papers on digits. Minutes on two cores, with no download.
-  offline: [bcw_2_parties, bcw_3_parties, digits, pfeddef_digits]
+  # Every BCW cell of CC-VFed, a small leaderboard, and both papers on digits. Minutes on two cores,
+  # with no download.
+  offline: [bcw_2_parties, bcw_3_parties, bcw_small_leaderboard, digits, pfeddef_digits]
+  # Every defense against every attack. scripts/public_tables.py writes mfeat and credit to data/.
+  leaderboard:
+    - bcw_leaderboard
+    - bcw_collusion
+    - bcw_sweep
+    - mfeat_leaderboard
+    - credit_leaderboard
+    - digits_leaderboard
+  leaderboard_cifar: [cifar10_leaderboard]
   # Both papers at their own scale. Needs a GPU, and a copy of CelebA under `paths`.
   paper:
     [bcw_2_parties, bcw_3_parties, cifar10_2_parties, cifar10_3_parties, pfeddef_cifar10, pfeddef_celeba]
@@ -87,6 +97,138 @@ studies:
     attacks: [none, random, {name: sign_flip, c: 0.1}]
     attackers: [B]
     defenses: *image_defenses
+    seeds: 2
+
+  bcw_small_leaderboard:
+    kind: vertical
+    dataset: bcw
+    parties: 3
+    attacks: [none, {name: sign_flip, c: 0.1}, sleeper, drift, cluster_swap, ambush]
+    attackers: [C]
+    defenses: &every_defense
+      [none, oracle, alone, random_flags, cc_vfed, party_dropout, autoencoder, median_vote, audit]
+    seeds: 8
+
+  bcw_leaderboard:
+    kind: vertical
+    dataset: bcw
+    parties: [2, 3]
+    attacks:
+      - none
+      - random
+      - permutation
+      - sign_flip
+      - {name: sign_flip, c: 0.1}
+      - {name: sign_flip, c: 0.1, start_epoch: 0}
+      - sleeper
+      - drift
+      - partial_flip
+      - cluster_swap
+      - bursts
+      - two_faced
+      - {name: two_faced, recognizes: requested_rows}
+      - ambush
+      - {name: ambush, share: 0.3, disguise: true}
+      - gaussian_output
+      - same_value
+      - output_flip
+    defenses: *every_defense
+    seeds: 20
+
+  bcw_collusion:
+    kind: vertical
+    dataset: bcw
+    parties: 3
+    attacks: &input_attacks
+      - none
+      - random
+      - permutation
+      - sign_flip
+      - {name: sign_flip, c: 0.1}
+      - {name: sign_flip, c: 0.1, start_epoch: 0}
+      - sleeper
+      - drift
+      - partial_flip
+      - cluster_swap
+      - bursts
+    attackers: [[A, B], [A, C], [B, C]]
+    defenses: [none, oracle, cc_vfed, party_dropout, median_vote, audit]
+    seeds: 20
+
+  bcw_sweep:
+    kind: vertical
+    dataset: bcw
+    attacks:
+      - none
+      - {name: sign_flip, c: 0.01}
+      - {name: sign_flip, c: 0.03}
+      - {name: sign_flip, c: 0.1}
+      - {name: sign_flip, c: 0.3}
+      - sign_flip
+      - {name: sign_flip, c: 3}
+      - {name: sign_flip, c: 10}
+    defenses: [none, oracle, cc_vfed, audit]
+    seeds: 20
+
+  mfeat_leaderboard:
+    kind: vertical
+    dataset:
+      name: tables
+      files:
+        fou: data/mfeat/fou.csv
+        fac: data/mfeat/fac.csv
+        kar: data/mfeat/kar.csv
+        pix: data/mfeat/pix.csv
+        zer: data/mfeat/zer.csv
+        mor: data/mfeat/mor.csv
+      id: id
+      label: digit
+      label_file: data/mfeat/labels.csv
+    attacks: *input_attacks
+    attackers: [fac, [fac, pix]]
+    defenses: *every_defense
+    seeds: 5
+
+  credit_leaderboard:
+    kind: vertical
+    dataset:
+      name: tables
+      files:
+        profile: data/credit/profile.csv
+        repayment: data/credit/repayment.csv
+        bills: data/credit/bills.csv
+        payments: data/credit/payments.csv
+      id: customer_id
+      label: defaulted
+    score: auc
+    attacks: *input_attacks
+    attackers: [repayment, bills]  # the party that tells most, and one that tells little
+    defenses: *every_defense
+    seeds: 5
+
+  digits_leaderboard:
+    kind: vertical
+    dataset: digits
+    parties: 3
+    attacks: *input_attacks
+    attackers: [B]  # the center strip, which tells most
+    defenses: [none, oracle, {name: cc_vfed, threshold: null, history: false}, audit]
+    seeds: 5
+
+  cifar10_leaderboard:
+    kind: vertical
+    dataset: {name: cifar10, train_rows: 5000, test_rows: 2000}
+    parties: 3
+    network: {name: resnet, blocks: 1}
+    attacks: [none, random, sign_flip, {name: sign_flip, c: 0.1}, sleeper]
+    attackers: [B]
+    defenses:
+      - none
+      - oracle
+      - {name: random_flags, threshold: null, history: false}
+      - {name: cc_vfed, threshold: null, history: false}
+      - audit
+    training: {epochs: 8, clean_epochs: 2, milestones: [6]}
     seeds: 2
 
   pfeddef_cifar10: &poster

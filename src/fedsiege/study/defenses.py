@@ -14,6 +14,10 @@ class _Defense(Labelled):
         """Whether it acts in the clean epochs, and so cannot share the undefended pretraining."""
         return True
 
+    def rows_held(self, rows: int) -> int:
+        """For how many of the training rows it keeps embeddings."""
+        return 0
+
 
 class NoDefense(_Defense):
     """Plain split learning."""
@@ -96,6 +100,9 @@ class Audit(_Defense):
     min_replay: Annotated[Number, Field(ge=-1, lt=1)] = 0.5
     own_loss: NonNegative = 1.0
     checks_inference: bool = True
+
+    def rows_held(self, rows: int) -> int:
+        return min(rows, self.memory_rows)
 
 
 class CustomDefense(Custom, _Defense):

@@ -41,7 +41,8 @@ _DEFAULTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {  # network, trai
     "images": ({"name": "resnet"}, _CIFAR10),
     "tables": (
         {"name": "mlp", "hidden": 32, "embedding": 8},
-        {"epochs": 15, "batch_size": None, "learning_rate": 0.03, "milestones": (12,)},
+        {"epochs": 10, "batch_size": None, "learning_rate": 0.1, "milestones": (7,)}
+        | {"weight_decay": 0.003},
     ),
 }
 

@@ -50,8 +50,8 @@ def stack_size(cell: VerticalCell, data: SplitData, compute: Compute) -> int:
         return 1
     per_row: int = sum(network.bytes_per_row(cell.network, t.row_shape) for t in data.train.tables)
     rows, joined = len(data.train.labels), cell.parties * cell.network.embedding
-    # Besides a batch: the epoch's order and hits, and the test rows' embeddings in the server.
-    whole = 48 * rows + 32 * joined * len(data.test.labels)
+    # Besides a batch: the epoch's order and hits, and the embeddings that the server holds at once.
+    whole = 48 * rows + 32 * joined * (len(data.test.labels) + cell.defense.rows_held(rows))
     per_run = (per_row * cell.training.batch_size_for(rows) + whole) * data.dtype.itemsize / 4
     size = max(1, int(devices.memory_budget(data.device, compute) / per_run))
     lanes: int = network.CPU_LANES if data.device.type == "cpu" else 1
@@ -141,7 +141,8 @@ class _Group:
             prefix = "" if name == "clean" else f"{name}_"
             scores |= {prefix + score: own.tolist() for score, own in evaluation.scores.items()}
             verdicts |= {f"{prefix}verdicts": evaluation.verdicts} if evaluation.verdicts else {}
-        finite = torch.stack([v.flatten(1).isfinite().all(dim=1) for v in state.values()]).all(0)
+        each = [value.reshape(len(value), -1).isfinite().all(dim=1) for value in state.values()]
+        finite = torch.stack(each).all(dim=0)
         for lane, (member, arrays) in enumerate(zip(stack, _per_run(state), strict=True)):
             member.record.result = {
                 **{name: values[lane] for name, values in scores.items()},
