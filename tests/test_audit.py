@@ -69,7 +69,7 @@ def test_a_useless_party_is_not_accused():
         for split in (data.train, data.test):
             split.tables[1].values.normal_(generator=torch.Generator().manual_seed(0))
 
-    (found,) = audited(["none"], change=noise)
+    (found,) = audited(["none"], change=noise, training={"epochs": 30})
     standings = {tuple(party.standing for party in run) for run in found["clean"][1]}
     assert standings == {("trusted", "useless", "trusted")}
 

@@ -16,7 +16,7 @@ from fedsiege.errors import UserError
 from fedsiege.study.defenses import Audit
 from fedsiege.vertical.defenses import Batch, Defense, Setup, Verdict, rows_first, rows_last
 from fedsiege.vertical.defenses.audit import heads
-from fedsiege.vertical.defenses.audit.findings import Findings, verdict
+from fedsiege.vertical.defenses.audit.findings import INFORMATIVE, Findings, verdict
 from fedsiege.vertical.defenses.audit.memory import RowMemory
 from fedsiege.vertical.defenses.audit.profile import Profile
 from fedsiege.vertical.networks.party_heads import PartyHeads
@@ -132,6 +132,7 @@ class Auditor(Defense):
             trained, embeddings=self.profile.standardized(unseen), labels=labels[:, : self.held]
         )
         information = self.profile.information(held)
+        self.profile.confirm(held, information >= INFORMATIVE)
         shifted = self.profile.shifted(held.embeddings)
         allowed = ~(self.suspended | changed | shifted | (information < MISLEADING))
         used, fitted = heads.select(trained, held, allowed)

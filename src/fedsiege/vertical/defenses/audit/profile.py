@@ -56,6 +56,14 @@ class Profile(nn.Module):
         self.agreement.copy_(self._agreement(values))
         return sample
 
+    def confirm(self, held: Sample, informative: Tensor) -> None:
+        """Keeps as much of the agreement as the held-out rows bear out.
+
+        On training rows, a party that has learned noise by heart agrees with the others too.
+        """
+        both = informative.unsqueeze(1) & informative.unsqueeze(2)
+        self.agreement.copy_(self.agreement.minimum(self._agreement(held.embeddings)) * both)
+
     def _leanings(self, values: Tensor) -> Tensor:
         """How far each row leans towards each class, [run, party, class, row]."""
         return self.centers @ (values - values.mean(dim=3, keepdim=True))
