@@ -122,10 +122,9 @@ def _about_defenses(board: Board) -> list[str]:
     if best.clean_cost:
         text += f" When nobody attacks, it changes the score by {-100 * best.clean_cost.mean:+.1f}."
     found = [text]
-    rivals = (s for s in standings.values() if board.roles[s.defense] not in (*CONTROLS, "none"))
-    if close := [
-        s.defense for s in rivals if s is not best and not _clear(difference(best.worst, s.worst))
-    ]:
+    others = (s for s in standings.values() if s.defense != best.defense)
+    rivals = (s for s in others if board.roles[s.defense] not in (*CONTROLS, "none"))
+    if close := [s.defense for s in rivals if not _clear(difference(best.worst, s.worst))]:
         found.append(f"These seeds cannot tell its worst case from that of {', '.join(close)}.")
     condition, in_use = board.worst(best.defense, board.conditions(*_EVERY_SCOPE), "attacked")
     if best.worst.mean - in_use.mean >= NOTABLE:
