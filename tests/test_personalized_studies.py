@@ -127,7 +127,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, store, monkeypa
 def test_results_and_mlflow_hold_every_threat(tmp_path, store, monkeypatch):
     plan = plan_of(tmp_path, STUDY | {"seeds": 2})
     carry_out(plan, store)
-    summary = build(plan.outline, store, tmp_path)
+    summary = build(plan.outline, store, tmp_path).headline
     results, evaluations = (pd.read_csv(tmp_path / f"{n}.csv") for n in ("results", "evaluations"))
     contract = ["dataset", "method", "seed", "accuracy", "adv_accuracy", "target_hit"]
     assert list(results.columns[:6]) == contract
@@ -160,7 +160,7 @@ def test_a_diverged_run_is_counted_and_scores_nothing(tmp_path, store):
     training = {"rounds": 5, "learning_rate": 1000, "weight_decay": 1e6}
     plan = plan_of(tmp_path, STUDY | {"training": training, "threats": []})
     carry_out(plan, store)
-    assert "pfeddef (1 diverged)" in build(plan.outline, store, tmp_path)
+    assert "pfeddef (1 diverged)" in build(plan.outline, store, tmp_path).headline
     assert pd.read_csv(tmp_path / "results.csv")["accuracy"].tolist() == [0, 0]
 
 
@@ -169,7 +169,7 @@ def test_a_variant_of_a_method_is_not_compared_as_the_method(tmp_path, store):
     plan = plan_of(tmp_path, STUDY | {"methods": ["fedavg", "fedem", *variants], "threats": []})
     assert [row.role for row in plan.outline.rows()] == ["FedAvg", "FedEM", None, None]
     carry_out(plan, store)
-    summary = build(plan.outline, store, tmp_path)
+    summary = build(plan.outline, store, tmp_path).headline
     accuracy = pd.read_csv(tmp_path / "results.csv")["accuracy"]
     assert f"| fedem minus fedavg | {100 * (accuracy[1] - accuracy[0]):+.1f} |" in summary
 
@@ -272,7 +272,7 @@ def test_celeba_end_to_end_with_a_pretrained_mobilenet(faces, imagenet, tmp_path
     }
     plan = plan_of(tmp_path, study)
     (record,) = carry_out(plan, store)
-    summary = build(plan.outline, store, tmp_path / "out")
+    summary = build(plan.outline, store, tmp_path / "out").headline
     assert record.result["adversarial_share"] >= 0.5
     stem = store.read(record.key)[1]["model.features.0.0.weight"][1]
     np.testing.assert_allclose(stem, imagenet["features.0.0.weight"], atol=1e-4)

@@ -30,7 +30,9 @@ def test_few_seeds_are_shown_as_they_are():
 
 
 def test_collapse_is_near_or_below_the_commonest_class():
-    assert [collapsed(right / 143, 91 / 143) for right in (20, 91, 93, 94)] == [1, 1, 1, 0]
+    results = [{"accuracy": n / 143, "majority": 91 / 143, "classes": 2} for n in (20, 91, 93, 94)]
+    assert [collapsed(result, "accuracy") for result in results] == [1, 1, 1, 0]
+    assert [collapsed(results[0] | {"auc": auc}, "auc") for auc in (0.51, 0.6)] == [1, 0]
 
 
 def test_a_rounded_published_value_at_the_edge_is_in_range():
@@ -151,7 +153,7 @@ def test_a_diverged_run_is_counted_and_shown(tmp_path, store):
     study = {"dataset": "bcw", "attacks": attacks, "attackers": "A", "training": {"epochs": 2}}
     plan = plan_of(tmp_path, study)
     carry_out(plan, store)
-    assert "0.0 (1 diverged)" in build(plan.outline, store, tmp_path / "out")
+    assert "0.0 (1 diverged)" in build(plan.outline, store, tmp_path / "out").headline
     assert pd.read_csv(io.BytesIO((tmp_path / "out/results.csv").read_bytes()))["diverged"].all()
 
 

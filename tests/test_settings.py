@@ -41,7 +41,7 @@ def read(tmp_path, content):
         ("attacks: [random, random]", 'attacks: "random" occurs 2 times'),
         ("attacks: []", "attacks: is empty"),
         ("attacks:", "attacks: has no value"),
-        ("attacks: [{name: random, start_epoch: 30}]", "attacks[0].start_epoch: must be from 1"),
+        ("attacks: [{name: random, start_epoch: 30}]", "attacks[0].start_epoch: must be from 0"),
         ("attackers: [A, b]", 'attackers[1]: there is no party "b" among 2. Did you mean "B"?'),
         ("activation: tanh", 'activation: "tanh" is not a choice. Choose from: elu, relu.'),
         ("defenses: [{name: cc_vfed, threshold: false}]", "threshold: expected a number"),

@@ -29,8 +29,9 @@ def named_files(arguments: Sequence[str]) -> dict[str, Path]:
     """Each party's file, from `FILE` or `NAME=FILE`."""
     files: dict[str, Path] = {}
     for argument in arguments:
-        name, _, rest = argument.partition("=")
-        if Path(argument).exists() or not (name and rest):
+        name, _, rest = argument[1:].partition("=")
+        name = argument[:1] + name
+        if Path(argument).exists() or not rest:
             name, rest = Path(argument).stem, argument
         path = Path(rest).expanduser()
         if not path.exists():
@@ -106,7 +107,7 @@ def write_study(
         "seeds": seeds or _seeds(prepared, len(files)),
     }
     yaml, text = YAML(), io.StringIO()
-    yaml.default_flow_style = None
+    yaml.default_flow_style, yaml.width = None, 10_000
     yaml.dump(study, text)
     return _write(out / "study.yaml", (HEADER + text.getvalue()).encode())
 

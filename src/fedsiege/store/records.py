@@ -61,7 +61,7 @@ def encode(record: Record, arrays: Mapping[str, "Array"]) -> bytes:
     import numpy as np
     from safetensors.numpy import save
 
-    packed = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     sealed = record.model_copy(update={"checksum": _checksum(packed)})
     return save(packed, {"fedsiege": sealed.model_dump_json()})
 

@@ -61,29 +61,41 @@ class AdversarialMethod(_Method):
 
 
 class Local(_Method):
+    """Each client trains alone."""
+
     name: Literal["local"] = "local"
     aggregates = False
 
 
 class FedAvg(_Method):
+    """One model for all, averaged each round."""
+
     name: Literal["fedavg"] = "fedavg"
 
 
 class FedEm(_Method):
+    """Shared components, which each client mixes in its own way."""
+
     name: Literal["fedem"] = "fedem"
     components: Components = 3
 
 
 class LocalAdv(AdversarialMethod):
+    """Each client trains alone, on adversarial images too."""
+
     name: Literal["local_adv"] = "local_adv"
     aggregates = False
 
 
 class Fat(AdversarialMethod):
+    """FedAvg with adversarial training."""
+
     name: Literal["fat"] = "fat"
 
 
 class PFedDef(AdversarialMethod):
+    """FedEM with adversarial training."""
+
     name: Literal["pfeddef"] = "pfeddef"
     components: Components = 3
 

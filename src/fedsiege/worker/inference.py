@@ -58,6 +58,7 @@ def infer(
     make_repeatable()
     cell, facts, arrays = _cell(run[0], code), partition[0].result, dict(partition[1])
     rows = next(len(own) for own in features if own is not None)
+    arrays["test/labels"] = np.zeros(rows, np.int64)  # they only say how many rows there are
     for party, own in enumerate(features):
         nothing = np.zeros((rows, arrays[f"train/party{party}"].shape[1]), np.float32)
         arrays[f"test/party{party}"] = nothing if own is None else own

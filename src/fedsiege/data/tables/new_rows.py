@@ -37,9 +37,9 @@ def read(
     if only is not None:
         rows = pd.Index(joined.ids).get_indexer(pd.Index(only))
         if (rows < 0).any():
-            lost = only[int(rows.argmin())]
+            absent = only[int(rows.argmin())]
             raise UserError(
-                f'{(rows < 0).sum():,} of the run\'s test rows, such as "{lost}", '
+                f'{(rows < 0).sum():,} of the run\'s test rows, such as "{absent}", '
                 "are not in these files. Give the files that it was trained on."
             )
     notices = [*joined.notices] + [

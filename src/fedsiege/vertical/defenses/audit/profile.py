@@ -85,10 +85,12 @@ class Profile(nn.Module):
 
         Rows that are all of one class do neither.
         """
+        if values.shape[3] < MIN_ROWS:
+            return torch.zeros_like(self.reach, dtype=torch.bool)
         outliers = values.square().sum(dim=2) > self.reach.unsqueeze(2) + EPSILON
         far = 2 * outliers.sum(dim=2) > values.shape[3]
         collapsed = values.var(dim=3).sum(dim=2) < COLLAPSE * self.spread - EPSILON
-        return (far | collapsed) & (values.shape[3] >= MIN_ROWS)
+        return far | collapsed
 
     def dissents(self, values: Tensor, parties: Tensor) -> Tensor:
         """Whether a party stopped agreeing with `parties` that still agree among themselves.

@@ -1,0 +1,217 @@
+"""From a user's files to a verdict, a report and predictions."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import StandardScaler
+
+import fedsiege as package
+from builders import ROOT, carry_out, fedsiege, plan_of
+from fedsiege.errors import UserError
+from fedsiege.pipeline import assessment, prediction
+from fedsiege.report.results import build
+
+FILES = ROOT / "examples/tutorial"
+DATASET = {
+    "name": "tables",
+    "files": ["bank.csv", "shop.csv"],
+    "id": "customer_id",
+    "label": "defaulted",
+}
+
+
+def text(file):
+    return pd.read_csv(file, dtype=str, keep_default_na=False)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    for file in FILES.glob("*.csv"):
+        shutil.copy(file, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def trained(folder, store, **settings):
+    plan = plan_of(folder, {"dataset": DATASET, "training": {"epochs": 3}} | settings)
+    carry_out(plan, store)
+    build(plan.outline, store, folder / "out")
+    return pd.read_csv(folder / "out/results.csv")
+
+
+def predicted(store, key, *files, test_rows=False):
+    chosen = prediction.choose_run(Path("out"), store.root, None, None, key)
+    lines = prediction.predict(chosen, files, {}, [], test_rows, Path("p.csv"))
+    return pd.read_csv("p.csv", dtype={"customer_id": str}).set_index("customer_id"), lines
+
+
+def test_the_tutorial(tmp_path):
+    shutil.copytree(FILES, tmp_path / "examples/tutorial", ignore=shutil.ignore_patterns("out"))
+    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-ec", script],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path, "COLUMNS": "300"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "audit holds best" in done.stdout
+    assert "runs, all finished" in done.stderr
+    out = tmp_path / "examples/tutorial/out"
+    new = text(FILES / "bank_new.csv").customer_id.tolist()
+    for name in ("predictions.csv", "bank_only.csv"):
+        assert text(out / name).customer_id.tolist() == new
+    assert not (out.parent / "mlflow.db").exists()
+
+
+def test_predict_reproduces_each_runs_own_test_score(folder, store):
+    defenses = ["none", "oracle", "cc_vfed", "party_dropout", "autoencoder", "median_vote", "audit"]
+    runs = trained(folder, store, attacks=["sign_flip"], attackers="shop", defenses=defenses)
+    labels = text("bank.csv").set_index("customer_id").defaulted
+    for run in runs.itertuples():
+        found, _ = predicted(store, run.key, "bank.csv", "shop.csv", test_rows=True)
+        truth = labels[found.index]
+        assert (found.prediction == truth).mean() == pytest.approx(run.accuracy), run.defense
+        assert roc_auc_score(truth, found.probability_yes) == pytest.approx(run.auc, abs=1e-4)
+
+
+def test_predict_does_without_a_party_that_audit_distrusts(folder, store):
+    flip = {"name": "sign_flip", "start_epoch": 0}
+    (run,) = trained(folder, store, attacks=[flip], attackers="shop", defenses="audit").itertuples()
+    assert run.distrusted == "shop"
+    both, lines = predicted(store, run.key, "bank=bank_new.csv", "shop=shop_new.csv")
+    assert "This model does not use shop." in lines
+    pd.testing.assert_frame_equal(both, predicted(store, run.key, "bank=bank_new.csv")[0])
+
+
+def test_a_row_is_scored_alike_alone_and_among_others(folder, store):
+    (run,) = trained(folder, store, defenses="audit").itertuples()
+    everyone, _ = predicted(store, run.key, "bank.csv", "shop.csv")
+    assert len(everyone) == 1080
+    text("shop.csv")[:1].to_csv("one.csv", index=False)
+    one, _ = predicted(store, run.key, "bank.csv", "shop=one.csv")
+    pd.testing.assert_frame_equal(one, everyone.loc[one.index], atol=1e-5)
+
+    text("shop.csv").drop(columns="basket").to_csv("one.csv", index=False)
+    for files, message in (
+        (["bank.csv"], "needs a file from shop"),
+        (["bank.csv", "one.csv"], "Say whose file this is"),
+        (["bank.csv", "shop=one.csv"], 'one.csv: has no column "basket"'),
+    ):
+        with pytest.raises(UserError, match=message):
+            predicted(store, run.key, *files)
+    shutil.copy("bank.csv", "p.csv")
+    with pytest.raises(UserError, match="exists, and holds no predictions"):
+        predicted(store, run.key, "bank.csv", "shop.csv")
+
+
+def test_the_joint_model_is_as_good_as_logistic_regression(folder, store):
+    runs = trained(folder, store, training={}, seeds=3)
+    test = predicted(store, runs.key[0], "bank.csv", "shop.csv", test_rows=True)[0].index
+    joined = text("bank.csv").merge(text("shop.csv")).set_index("customer_id")
+    labels, held = joined.pop("defaulted"), joined.index.isin(test)
+    dummies = pd.get_dummies(joined, columns=["housing", "pays"]).astype(float)
+    features = StandardScaler().fit(dummies[~held]).transform(dummies)
+    model = LogisticRegression().fit(features[~held], labels[~held])
+    assert (
+        runs.auc.mean()
+        > roc_auc_score(labels[held], model.decision_function(features[held])) - 0.01
+    )
+
+
+def test_a_last_batch_of_one_row_trains(folder, store):
+    runs = trained(
+        folder, store, training={"epochs": 6, "batch_size": 809}, defenses=["none", "audit"]
+    )
+    assert not runs.diverged.any()
+    assert (runs.auc > 0.6).all()
+
+
+def test_editing_a_file_retrains_and_touching_or_moving_it_does_not(folder):
+    first = plan_of(folder, {"dataset": DATASET}).runs()
+    os.utime("shop.csv", (1, 1))
+    assert plan_of(folder, {"dataset": DATASET}).runs() == first
+    shutil.copy("shop.csv", "moved.csv")
+    moved = DATASET | {"files": {"bank": "bank.csv", "shop": "moved.csv"}}
+    assert plan_of(folder, {"dataset": moved}).runs() == first
+    Path("shop.csv").write_text(Path("shop.csv").read_text().replace("41.55", "41.56"))
+    os.utime("shop.csv", (1, 1))
+    assert not plan_of(folder, {"dataset": DATASET}).runs() & first
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.words = set(), [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.words.append(data)
+
+
+def test_names_stay_text_and_the_report_needs_no_network(folder, store):
+    names = ["<script>", "=cmd()", "a_b&c", "../x", "$\\frac$"]
+    shop = text("shop.csv").assign(**{"<img src=x>": ""})
+    shop.to_csv("shop.csv", index=False)
+    bank = text("bank.csv").replace({"yes": "=1+1", "no": "<b>"})
+    bank.to_csv("bank.csv", index=False)
+    files = dict(zip(names, ["bank.csv", *["shop.csv"] * 4], strict=True))
+    settings = {"attacks": ["none", "sign_flip"], "defenses": ["none", "oracle", "alone", "audit"]}
+    before = {*folder.rglob("*")}
+    runs = trained(folder, store, dataset=DATASET | {"files": files}, **settings)
+    made = {file.relative_to(folder).parts[0] for file in {*folder.rglob("*")} - before}
+    assert made == {"study.yaml", "store", "out"}
+
+    page = Page((folder / "out/report.html").read_text())
+    assert not page.tags & {"script", "b", "link", "iframe"}
+    assert all(link.startswith(("data:", "#")) for link in page.links)
+    assert all(name in "".join(page.words) for name in [*names, "<img src=x>", "simulated"])
+    latex = (folder / "out/summary.tex").read_text()
+    assert r"a\_b\&c" in latex
+    assert "$\\frac$" not in latex
+    key = runs.key[(runs.attack == "none") & (runs.defense == "none")].item()
+    predicted(store, key, *(f"{name}={file}" for name, file in files.items()))
+    for file in [*folder.glob("out/*.csv"), "p.csv"]:
+        cells = pd.read_csv(file, header=None, dtype=str, keep_default_na=False).stack()
+        assert not cells.str.startswith("=").any(), file
+
+
+def test_assess_names_a_mistake_before_it_writes_anything(folder):
+    done = fedsiege(
+        *("assess", "bank.csv", "shop.csv", "--id", "customer", "--label", "defaulted"),
+        *("--out", "out"),
+        cwd=folder,
+    )
+    assert done.returncode == 1
+    assert done.stderr.startswith(
+        'Error: bank.csv: has no column "customer" (the ID). Did you mean'
+    )
+    assert not (folder / "out").exists()
+    with pytest.raises(UserError, match='would both be the party "bank"'):
+        assessment.named_files(["bank.csv", "./bank.csv"])
+
+
+def test_the_python_interface_returns_the_results(folder):
+    study = {"dataset": DATASET, "seeds": range(2), "training": {"epochs": 2}}
+    runs = package.run_study(study, "out")
+    stored = pd.read_csv("out/results.csv")
+    assert list(runs.columns) == list(stored.columns)
+    assert runs.auc.tolist() == pytest.approx(stored.auc.tolist())
+    assert runs.seed.tolist() == [0, 1]
+    with pytest.raises(package.UserError, match='Did you mean "seeds"'):
+        package.run_study({"dataset": "bcw", "seed": 1}, "out")

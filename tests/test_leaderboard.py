@@ -1,0 +1,83 @@
+"""The leaderboard's figures, recomputed from the plain result files with pandas and SciPy."""
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+from builders import carry_out, plan_of
+from fedsiege.report.results import build
+from fedsiege.store.store import Store
+
+FLIP = "sign_flip(c=0.1)"
+STUDY = {
+    "dataset": "bcw",
+    "parties": 3,
+    "attacks": ["none", {"name": "sign_flip", "c": 0.1}, "permutation", "ambush", "same_value"],
+    "attackers": ["C", ["A", "C"]],
+    "defenses": ["none", "oracle", "alone", "cc_vfed", "audit"],
+    "training": {"epochs": 8},
+    "seeds": [300, 301, 302, 303],
+}
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("board")
+    plan, store = plan_of(folder, STUDY), Store(folder / "store")
+    carry_out(plan, store)
+    build(plan.outline, store, folder / "out")
+    return folder / "out"
+
+
+@pytest.fixture
+def runs(out):
+    return pd.read_csv(out / "results.csv").fillna({"attacker": "", "distrusted": ""})
+
+
+@pytest.fixture
+def board(out):
+    return pd.read_csv(out / "leaderboard.csv", index_col="defense")
+
+
+def margin(sample):
+    return stats.ttest_1samp(sample, 0).confidence_interval().high - sample.mean()
+
+
+@pytest.mark.parametrize("defense", ["cc_vfed", "audit"])
+def test_scores_cover_the_threat_model_and_are_paired_by_seed(runs, board, defense):
+    scores = runs.pivot(index=["attack", "attacker", "seed"], columns="defense", values="accuracy")
+    inside, line = scores.loc[[FLIP, "permutation"]], board.loc[defense]
+    cells = inside.groupby(["attack", "attacker"]).mean()
+    cost = scores.loc["none", "none"] - scores.loc["none", defense]
+    gain = (inside[defense] - inside["none"]).groupby("seed").mean()
+    expected = {
+        "clean_cost": cost.mean(),
+        "clean_cost_margin": margin(cost),
+        "mean": inside[defense].mean(),
+        "gain": gain.mean(),
+        "gain_margin": margin(gain),
+        "worst": cells[defense].min(),
+        "oracle_gap": (cells["oracle"] - cells[defense]).max(),
+    }
+    assert line[list(expected)].to_dict() == pytest.approx(expected)
+    assert cells[defense][line.worst_attack, line.worst_attacker] == pytest.approx(line.worst)
+
+
+@pytest.mark.parametrize("defense", ["cc_vfed", "audit"])
+def test_detection_counts_the_runs_that_the_attack_harms(runs, board, defense):
+    plain, own = (runs[runs.defense == d].set_index("seed") for d in ("none", defense))
+    loss = plain.accuracy[plain.attack == "none"][plain.index].to_numpy() - plain.accuracy
+    harmful = own[((loss >= 0.1) & plain.attack.isin([FLIP, "permutation"])).to_numpy()]
+    named = [{*r.attacker.split("+")} <= {*r.distrusted.split("+")} for r in harmful.itertuples()]
+    line = board.loc[defense]
+    assert 0 < line.detection_runs == len(named) < 16
+    assert line.detection == pytest.approx(sum(named) / len(named))
+    assert line.false_accusations == (own.distrusted[own.attack == "none"] != "").mean()
+
+
+def test_the_findings_recommend_no_control(out, board):
+    assert list(board.worst) == sorted(board.worst, reverse=True)
+    summary = (out / "summary.md").read_text()
+    assert "audit holds best" in summary
+    assert "from that of audit" not in summary
+    assert all(f"| {control} |" in summary for control in ("A alone", "majority class", "oracle"))
