@@ -2,9 +2,15 @@
 # Targets: all, and the stages data, pretrain, attacked, defended, evaluate, tables and track.
 from pathlib import Path
 
-from fedsiege.pipeline.workflow import Workflow
+from fedsiege.pipeline.workflow import Wiring, Workflow
 
-plan = Workflow(Path("params.yaml"), overrides=config)
+if workflow.remote_exec:
+    plan = Wiring()
+else:
+    # A login node shows no GPU, so a profile's request for one stands for it.
+    asked = (workflow.resource_settings.overwrite_resources or {}).get("defended_training", {})
+    remote_gpu = "gpu" in asked and bool(asked["gpu"].value)
+    plan = Workflow(Path("params.yaml"), overrides=config, remote_gpu=remote_gpu)
 FEDSIEGE = plan.command()
 
 

@@ -6,6 +6,8 @@ suites:
   # Every BCW cell of CC-VFed, a small leaderboard, and both papers on digits. Minutes on two cores,
   # with no download.
   offline: [bcw_2_parties, bcw_3_parties, bcw_small_leaderboard, digits, pfeddef_digits]
+  # The 142 BCW cells alone.
+  bcw: [bcw_2_parties, bcw_3_parties]
   # Every defense against every attack. scripts/public_tables.py writes mfeat and credit to data/.
   leaderboard:
     - bcw_leaderboard

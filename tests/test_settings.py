@@ -146,5 +146,8 @@ def test_every_setting_is_documented():
         return {*model.model_fields, *(k for child in model.__subclasses__() for k in keys(child))}
 
     internal = {"adversarial", "aggregates", "members", "threat", "defense"}  # of resolved cells
-    documented = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", MANUAL.read_text()))))
+    internal |= {"absent", "code"}
+    pages = (MANUAL.with_stem(page) for page in ("settings", "audit", "tables", "extending"))
+    manual = "".join(page.read_text() for page in pages)
+    documented = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", manual))))
     assert keys(Settings) - internal - documented == set()

@@ -167,7 +167,7 @@ def test_a_mistake_is_named_with_its_file(change, message):
 
 
 def test_the_label_in_a_second_file_is_refused():
-    with pytest.raises(UserError, match='exclude "shop.defaulted"'):
+    with pytest.raises(UserError, match=r'exclude "shop\.defaulted"'):
         read(shop=saved(table("shop").merge(table("bank")[["customer_id", "defaulted"]])))
 
 
@@ -175,7 +175,7 @@ def test_a_workbook_with_two_sheets_needs_a_choice():
     with pd.ExcelWriter("book.xlsx") as book:
         table("shop").to_excel(book, sheet_name="old", index=False)
         table("bank").to_excel(book, sheet_name="new", index=False)
-    with pytest.raises(UserError, match="has the sheets old, new. Set sheet"):
+    with pytest.raises(UserError, match=r"has the sheets old, new\. Set sheet"):
         read("book.xlsx")
     same(read(), read({"path": "book.xlsx", "sheet": "new"}))
 

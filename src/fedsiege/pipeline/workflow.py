@@ -37,11 +37,44 @@ def tracking_stamp() -> str:
     return digest([tracking.tracking_uri(), status and (status.st_size, status.st_mtime_ns)])
 
 
-class Workflow:
-    def __init__(self, params: Path, overrides: Mapping[str, Any]) -> None:
+class Wiring:
+    """The names of receipts and commands, with no plan behind them.
+
+    This is all that a cluster's compute node needs, where Snakemake reads the Snakefile again to
+    run one job. The job is frozen in the store, and planning there could only disagree with it.
+    """
+
+    id = "unplanned"
+
+    def __init__(self) -> None:
         self.store = Store.named_or(PIPELINE_STORE)
+
+    def receipt(self, step: str, name: str | None = None) -> str:
+        return str(RECEIPTS / step / (name or self.id))
+
+    def parents(self, job: str) -> list[str]:
+        return []
+
+    def views(self, last: Stage = STAGES[-1]) -> list[str]:
+        """The receipts of the views, up to that of the stage `last`."""
+        return [self.receipt(f"view/{stage}") for stage in STAGES[: STAGES.index(last) + 1]]
+
+    def describe(self, job: str) -> str:
+        return job
+
+    def command(self) -> str:
+        """The start of a rule's shell command."""
+        return shlex.join(steps.command(self.store))
+
+
+class Workflow(Wiring):
+    def __init__(
+        self, params: Path, overrides: Mapping[str, Any], remote_gpu: bool = False
+    ) -> None:
+        super().__init__()
         try:
-            self._plan = make_plan(load(params, overrides), gpu=bool(gpus.visible()))
+            self._plan = make_plan(load(params, overrides), gpu=remote_gpu or bool(gpus.visible()))
+            self.id = self._plan.outline.id
             self._jobs = {job.id: job for job in self._plan.jobs}
             self._job_of = {node.key: job for job in self._plan.jobs for node in job.nodes}
             self._settle()
@@ -49,13 +82,6 @@ class Workflow:
             sys.exit(f"Error: {error}")
         self._running = ExitStack()
         print(self._plan.forecast(self.store.finished()), file=sys.stderr)
-
-    @property
-    def id(self) -> str:
-        return self._plan.outline.id
-
-    def receipt(self, step: str, name: str | None = None) -> str:
-        return str(RECEIPTS / step / (name or self.id))
 
     def jobs(self, stage: Stage) -> list[str]:
         """The receipts of a stage's jobs."""
@@ -65,17 +91,9 @@ class Workflow:
         keys = {key for node in self._jobs[job].nodes for key in node.parents.values()}
         return sorted({self.receipt(self._job_of[k].stage, self._job_of[k].id) for k in keys})
 
-    def views(self, last: Stage = STAGES[-1]) -> list[str]:
-        """The receipts of the views, up to that of the stage `last`."""
-        return [self.receipt(f"view/{stage}") for stage in STAGES[: STAGES.index(last) + 1]]
-
     def describe(self, job: str) -> str:
         found = self._jobs[job]
         return "\n    ".join([f"{found.stage} {job}: {len(found.nodes)} in all, of", *found.cells])
-
-    def command(self) -> str:
-        """The start of a rule's shell command."""
-        return shlex.join(steps.command(self.store))
 
     def write_keys(self) -> None:
         """One small file per stage, which changes exactly when that stage's outputs should."""

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 import threading
 import time
@@ -45,6 +46,8 @@ def database() -> Path | None:
 def _connect() -> "MlflowClient":
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""
+    # MLflow's default waits minutes for a server that is down. The next command catches up anyway.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
@@ -119,9 +122,10 @@ class Tracker:
             except Exception as error:
                 if type(error).__module__.partition(".")[0] not in ("mlflow", "sqlalchemy"):
                     raise
+                reason = re.sub(r"://\S*@", "://", str(error).splitlines()[0])  # no password
                 raise UserError(
                     f"MLflow's store ({database() or 'MLFLOW_TRACKING_URI'}) failed: "
-                    f"{str(error).splitlines()[0]}\nThe runs are safe in {self._store.root}. Mend "
+                    f"{reason}\nThe runs are safe in {self._store.root}. Mend "
                     "or move the MLflow store and run the same command to log them."
                 ) from None
 

@@ -1,0 +1,31 @@
+# snakemake --workflow-profile profiles/slurm all. docs/cluster.md explains each choice.
+executor: slurm
+jobs: 16  # the most that are queued or running at once
+local-cores: 2
+# A retry continues from its checkpoints, so a job may be longer than its time limit.
+retries: 10
+latency-wait: 60
+# slurm-status-command: squeue  # if your cluster keeps no accounts for sacct
+
+default-resources:
+  # slurm_account: my_account
+  # slurm_partition: my_partition
+  mem_mb: 8000
+  runtime: 60  # minutes
+
+set-resources:
+  download: {mem_mb: 16000, runtime: 120}
+  partition: {mem_mb: 16000, runtime: 60}
+  # On a cluster without GPUs, write gpu: 0.
+  clean_pretraining: &training {gpu: 1, mem_mb: 16000, runtime: 240}
+  attacked_training: *training
+  defended_training: *training
+  attack_evaluation: *training
+
+# This profile replaces profiles/default, which gives the reasons for the rest.
+rerun-triggers: [mtime]
+rerun-incomplete: true
+nolock: true
+keep-going: true
+scheduler: greedy
+quiet: [host, reason]

@@ -1,0 +1,176 @@
+"""No fault loses a finished run or changes a table. test_pipeline kills Snakemake itself."""
+
+import errno
+import os
+import shutil
+import signal
+import socket
+import time
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+
+from builders import carry_out, computed, plan_of
+from fedsiege.errors import UserError
+from fedsiege.pipeline.scaffold import lay_out
+from fedsiege.report.results import build
+from fedsiege.store.store import PIPELINE_STORE, Store
+from fedsiege.worker.jobs import run_job
+from project import SNAKEMAKE, STUDY, Project
+
+SLOW = {"defenses": "cc_vfed", "training": {"epochs": 12}, "compute": {"checkpoint_seconds": 0}}
+RUN = ["fedsiege", "run", "params.yaml", "--out", "results", "--store", str(PIPELINE_STORE)]
+UNTRACKED = [*RUN, "--no-track"]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    plan, store = plan_of(folder, STUDY | SLOW), Store(folder / "store")
+    carry_out(plan, store)
+    build(plan.outline, store, folder)
+    return plan, store, (folder / "results.csv").read_text()
+
+
+@pytest.fixture
+def project(tmp_path, unbroken):
+    """Everything is stored but the last stage."""
+    plan, whole, _ = unbroken
+    made = Project(tmp_path / "project")
+    lay_out(made.folder)
+    made.configure(**SLOW)
+    made.store = Store(made.folder / PIPELINE_STORE)
+    shutil.copytree(whole.root, made.store.root)
+    for key in plan.runs():
+        made.store.discard(key)
+    return made
+
+
+def training(project, *command):
+    process = project.start(*command)
+    while not project.store.started():
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.005)
+    return process
+
+
+def test_a_killed_worker(project, unbroken):
+    process = training(project, *UNTRACKED)
+    (worker,) = psutil.Process(process.pid).children()
+    worker.kill()
+    output, _ = process.communicate()
+    assert process.returncode == 1
+    assert "1 of the 1 jobs of the defended stage failed" in output
+    assert not (project.folder / "results/tiny").exists()
+    assert project.trains(*UNTRACKED) == {"defended": 4}
+    assert project.results() == unbroken[2]
+
+
+def test_a_worker_that_outlives_its_orchestrator_is_waited_for(project, unbroken):
+    process = training(project, *UNTRACKED)
+    (worker,) = psutil.Process(process.pid).children()
+    worker.suspend()
+    process.kill()
+    again = project.start(*UNTRACKED)
+    while not psutil.Process(again.pid).children():
+        assert again.poll() is None, again.stdout.read()
+        time.sleep(0.01)
+    worker.resume()
+    assert computed(process.communicate()[0] + again.communicate()[0]) == {"defended": 4}
+    assert project.results() == unbroken[2]
+
+
+@pytest.mark.parametrize("command", [RUN, SNAKEMAKE], ids=["run", "snakemake"])
+def test_ctrl_c(project, unbroken, command):
+    process = training(project, *command)
+    os.killpg(process.pid, signal.SIGINT)
+    output, _ = process.communicate(timeout=60)
+    assert "Traceback" not in output
+    assert not unbroken[0].runs() <= project.store.finished()
+    project.run(*command)
+    assert project.results() == unbroken[2]
+    assert sorted(project.tracked()) == sorted(unbroken[0].runs())
+
+
+@pytest.mark.parametrize("folder", ["checkpoints", "finished", "tiny"])
+def test_a_full_disk(project, unbroken, monkeypatch, folder):
+    plan, store, write, room = (
+        plan_of(project.folder, STUDY | SLOW),
+        project.store,
+        Path.write_bytes,
+        [1],
+    )
+    out = project.folder / "results/tiny"
+
+    def until_full(file, content):
+        if file.parent.name != folder or (room and room.pop()):
+            return write(file, content)
+        write(file, content[: len(content) // 2])
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def everything():
+        for job in plan.jobs:
+            run_job(job, store)
+        build(plan.outline, store, out)
+
+    before = store.finished()
+    with monkeypatch.context() as full:
+        full.setattr(Path, "write_bytes", until_full)
+        with pytest.raises(UserError, match=r"No space left on device.*Free some space"):
+            everything()
+    assert before <= store.finished()
+    assert not [*project.folder.rglob("*.partial")]
+    everything()
+    assert project.results() == unbroken[2]
+
+
+def test_a_truncated_result_is_trained_again_and_an_altered_one_is_never_used(project, unbroken):
+    plan, whole, expected = unbroken
+    shutil.copytree(whole.root, project.store.root, dirs_exist_ok=True)
+    cut = project.store.file(min(plan.runs()))
+    cut.write_bytes(cut.read_bytes()[:-9])
+    assert project.trains(*UNTRACKED) == {"defended": 1}
+    assert project.results() == expected
+
+    parent = project.store.file(project.store.record(cut.stem).parents["start"])
+    parent.write_bytes(parent.read_bytes()[:-4] + b"\xff" * 4)
+    cut.unlink()
+    assert f"{parent}: damaged" in project.run(*UNTRACKED, status=1)
+    assert not cut.exists()
+
+
+def test_two_pipelines_started_at_once(project, unbroken):
+    both = [project.start(*SNAKEMAKE) for _ in range(2)]
+    output = "".join(process.communicate(timeout=300)[0] for process in both)
+    assert [process.returncode for process in both] == [0, 0], output
+    assert computed(output) == {"defended": 4}
+    assert project.results() == unbroken[2]
+    assert sorted(project.tracked()) == sorted(unbroken[0].runs())
+
+
+def test_an_unreachable_mlflow_server(project, unbroken):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))  # ours, and never listening
+        address = "http://user:secret@{}:{}".format(*deaf.getsockname())
+        project.environment |= {"MLFLOW_TRACKING_URI": address, "no_proxy": "127.0.0.1"}
+        output = project.run(*SNAKEMAKE, status=1)
+    assert "The runs are safe" in output
+    assert "Traceback" not in output
+    assert "secret" not in output
+    assert project.results() == unbroken[2]
+    assert not (project.folder / "mlflow.db").exists()
+
+
+def test_a_run_that_diverges_is_counted_and_spares_its_stack(tmp_path, store, unbroken):
+    attacks = [*STUDY["attacks"], {"name": "same_value", "value": 1e30, "label": "huge"}]
+    plan = plan_of(tmp_path, STUDY | SLOW | {"attacks": attacks})
+    assert [len(job.nodes) for job in plan.jobs if job.stage == "defended"] == [6]
+    carry_out(plan, store)
+    findings = build(plan.outline, store, tmp_path).verdict
+    runs = pd.read_csv(tmp_path / "results.csv")
+    assert runs.diverged.tolist() == (runs.attack == "huge").tolist()
+    assert "2 of 6 runs diverged" in findings
+    for key in unbroken[0].runs():
+        assert store.record(key).checksum == unbroken[1].record(key).checksum
