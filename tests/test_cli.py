@@ -73,3 +73,11 @@ def test_init_never_overwrites(tmp_path):
 def test_the_launcher_moves_only_targets(typed, passed):
     reorder = runpy.run_path(str(ROOT / "scripts/snakemake_launcher.py"))["reorder"]
     assert reorder(typed.split()) == passed.split()
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    study = "dataset: bcw\nattacks: [{name: random, label: Zoë}]"
+    (tmp_path / "s.yaml").write_text(study, encoding="utf-8")
+    done = fedsiege("plan", "s.yaml", cwd=tmp_path, PYTHONIOENCODING="ascii")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "Zo\\xeb" in done.stdout

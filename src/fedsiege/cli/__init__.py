@@ -1,6 +1,7 @@
 """The `fedsiege` command. Imports wait until a command needs them, so that `--help` is quick."""
 
 import errno
+import io
 import sys
 from typing import Annotated
 
@@ -40,6 +41,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a name's letters
     try:
         app()
     except UserError as error:
