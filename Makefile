@@ -23,6 +23,7 @@ install: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("fedsiege needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q src
 	@# The launcher keeps the first lines of the stock script, which start this environment's Python.
 	{ sed -n '/^import /q;p' $(BIN)/fedsiege; cat scripts/snakemake_launcher.py; } > $(BIN)/snakemake
 	@# So that `mlflow ui` sends no telemetry either.

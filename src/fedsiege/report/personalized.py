@@ -194,6 +194,7 @@ def section(
         series="method",
         findings=_findings(methods, budget),
         tables=tables,
+        printed=tables,
         pictures={
             "figure_3.png": Picture("Clean against adversarial accuracy", tradeoff),
             "transfer.png": Picture("Attackers by victims", transfer),

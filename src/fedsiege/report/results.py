@@ -80,8 +80,7 @@ def _overview(name: str, section: Section) -> pd.DataFrame:
 
 
 def _headline(section: Section) -> str:
-    shown = (section.tables or section.details)[: 1 if section.series == "defense" else None]
-    return "\n".join([*(table.markdown() for table in shown), _bullets(section)])
+    return "\n".join([*(table.markdown() for table in section.printed), _bullets(section)])
 
 
 def build(outline: Outline, store: Store, folder: Path) -> Results:

@@ -22,8 +22,9 @@ class Section:
     """The column whose values are compared, in metrics and plots."""
     findings: list[str] = field(default_factory=list)
     tables: list[TextTable] = field(default_factory=list)
-    """The main ones. The first is printed after a run."""
     details: list[TextTable] = field(default_factory=list)
+    printed: list[TextTable] = field(default_factory=list)
+    """Those of the tables and details that are shown after a run."""
     pictures: dict[str, Picture] = field(default_factory=dict)
     data: list[TextTable] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)

@@ -153,5 +153,7 @@ def section(
             suffix = "_{parties}_{activation}".format_map(board.first.columns) if each[1:] else ""
             _add_figures(found, board, suffix, names, caveat)
     _add_cells(found, name, each, caveat)
+    ranks = found.tables and len(each[0].defenses) > 1
+    found.printed = (found.tables if ranks else found.details or found.tables)[:1]
     _add_data(found, store.record(runs[0].training.parents["data"]))
     return found
