@@ -115,7 +115,7 @@ def _about_defenses(board: Board) -> list[str]:
     if len(standings) == 1:
         return [f"The worst attack leaves {worst}."]
     if plain and best.worst.mean - plain.worst.mean < NOTABLE:
-        return [f"No defense lifts the worst case, {_points(plain.worst)}, by a point or more."]
+        return [f"None of the defenses adds a point to the worst case, {_points(plain.worst)}."]
     text = f"Of the defenses tried, {best.defense} holds best: its worst case is {worst}"
     text += f", against {_points(plain.worst)} with no defense" if plain else ""
     text += f" and {_points(oracle.worst)} without the attackers." if oracle else "."
