@@ -127,8 +127,8 @@ studies:
       - partial_flip
       - cluster_swap
       - bursts
-      - two_faced
-      - {name: two_faced, recognizes: requested_rows}
+      - {name: two_faced, start_epoch: 0}  # a later start would show in audit's row memory
+      - {name: two_faced, start_epoch: 0, recognizes: requested_rows}
       - ambush
       - {name: ambush, share: 0.3, disguise: true}
       - gaussian_output
