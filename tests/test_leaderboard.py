@@ -81,3 +81,11 @@ def test_the_findings_recommend_no_control(out, board):
     assert "audit holds best" in summary
     assert "from that of audit" not in summary
     assert all(f"| {control} |" in summary for control in ("A alone", "majority class", "oracle"))
+
+
+def test_the_oracle_has_no_published_value(tmp_path, store):
+    plan = plan_of(tmp_path, {"dataset": "bcw", "attacks": "none", "defenses": ["none", "oracle"]})
+    carry_out(plan, store)
+    build(plan.outline, store, tmp_path / "out")
+    published = pd.read_csv(tmp_path / "out/summary.csv", index_col="defense").published
+    assert published.dropna().to_dict() == {"none": 0.9371}

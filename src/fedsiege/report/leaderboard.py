@@ -20,7 +20,7 @@ def _percent(estimate: Estimate | None, sign: str = "") -> str:
 
 
 def _share(share: Share | None) -> str:
-    return f"{share.value:.0%} ({share.count} of {share.of})" if share else "–"
+    return f"{share.value:.1%} ({share.count} of {share.of})" if share else "–"
 
 
 def _name(standing: Standing) -> str:

@@ -34,7 +34,9 @@ _SUMMARY = {
 
 
 def _scores(runs: list[StoredRun], score: str = "accuracy") -> CellScores:
-    published = published_value(runs[0].training) if score == "accuracy" else None
+    # When nobody attacks, the oracle shares the undefended runs. The paper has no oracle.
+    in_paper = score == "accuracy" and runs[0].row.role != "oracle"
+    published = published_value(runs[0].training) if in_paper else None
     return scores_of((run.training for run in runs), published, score)
 
 
