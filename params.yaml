@@ -215,6 +215,7 @@ studies:
     attacks: *input_attacks
     attackers: [B]  # the center strip, which tells most
     defenses: [none, oracle, {name: cc_vfed, threshold: null, history: false}, audit]
+    compute: {runs_per_job: 25}  # so that starting a worker is a small part of each job
     seeds: 5
 
   cifar10_leaderboard:
