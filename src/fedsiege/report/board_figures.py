@@ -26,10 +26,11 @@ def heat_map(board: Board, caveat: str) -> bytes:
     for scope, mark in ((None, ""), ("inputs", ""), ("audit", " *"), ("outputs", " †")):
         for condition in board.conditions(scope):
             count = condition[1].count("+") + 1
-            name = condition[0] + (f", {count} attackers" if count > 1 else "") + mark
-            groups[name if scope else condition_name(condition)].append(condition)
+            name = condition[0] + (f", {count} attackers" if count > 1 else "")
+            groups[name if scope else condition_name(condition), mark].append(condition)
     lines = list(groups)[:MAX_ROWS]
-    size = (max(7, 3 + 1.05 * len(defenses)), 2.7 + 0.26 * len(lines))
+    names = [textwrap.fill(name, 40, max_lines=2, placeholder="…") + mark for name, mark in lines]
+    size = (max(7, 3 + 1.05 * len(defenses)), 2.7 + 0.28 * len(lines))
     figure = Figure(figsize=size, layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     for axes, evaluation in zip(panels, parties.EVALUATIONS, strict=True):
@@ -42,7 +43,7 @@ def heat_map(board: Board, caveat: str) -> bytes:
             axes.text(column, line, f"{value:.0f}", ha="center", va="center", size=8, color=color)
         labels = [textwrap.fill(defense, 24) for defense in defenses]
         axes.set_xticks(range(len(defenses)), labels, rotation=45, ha="right", fontsize=8)
-        axes.set_yticks(range(len(lines)), [line[:48] for line in lines], fontsize=8)
+        axes.set_yticks(range(len(lines)), names, fontsize=8)
         axes.set_title(f"{evaluation.capitalize()} test inputs", fontsize=9)
     note = f"{caveat} Mean test {SCORE_NAMES[board.score]} in percent, under the worst attacker."
     note += " * Aimed at audit." * bool(board.conditions("audit"))
