@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from builders import ROOT, carry_out, fedsiege, plan_of
+from builders import ROOT, carry_out, computed, fedsiege, plan_of
 from fedsiege.report.results import build
 from project import SNAKEMAKE, STUDY, Project
 
@@ -72,6 +72,14 @@ def test_dvc_shares_runs_and_a_clone_notices_a_changed_setting(project, tmp_path
 def test_after_kill_9_the_same_command_gives_the_uninterrupted_results(project, tmp_path, store):
     changes = {"training": {"epochs": 20}, "compute": {"checkpoint_seconds": 0}}
     project.configure(**changes)
+    # Snakemake alone dies first, so a job that it marked as incomplete finishes all the same.
+    process = project.start(*SNAKEMAKE)
+    while not any(project.folder.glob("logs/download/*.log")):
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.01)
+    process.kill()
+    assert computed(process.communicate()[0]) == {"download": 1}
+
     process = project.start(*SNAKEMAKE)
     checkpoints = project.folder / ".fedsiege/store/checkpoints"
     while not any(checkpoints.glob("*.safetensors")):

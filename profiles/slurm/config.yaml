@@ -24,7 +24,7 @@ set-resources:
 
 # This profile replaces profiles/default, which gives the reasons for the rest.
 rerun-triggers: [mtime]
-rerun-incomplete: true
+ignore-incomplete: true
 nolock: true
 keep-going: true
 scheduler: greedy
