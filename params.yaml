@@ -22,7 +22,7 @@ suites:
     [bcw_2_parties, bcw_3_parties, cifar10_2_parties, cifar10_3_parties, pfeddef_cifar10, pfeddef_celeba]
   # The 284 cells of CC-VFed alone.
   paper_cc_vfed: [bcw_2_parties, bcw_3_parties, cifar10_2_parties, cifar10_3_parties]
-  # Each paper's CIFAR-10 experiment, reduced to about half an hour on two cores.
+  # Each paper's CIFAR-10 experiment, reduced to between half an hour and an hour on two cores.
   cifar_cpu: [cifar10_reduced]
   pfeddef_cpu: [pfeddef_reduced]
   # A check that the installation works.
