@@ -15,6 +15,8 @@ from fedsiege.store import views
 from fedsiege.store.records import read
 from fedsiege.store.store import Store
 from fedsiege.study.compute import Compute
+from fedsiege.vertical import footprint
+from fedsiege.vertical.tables import SplitData
 from fedsiege.vertical.trainer import Run, Trainer
 from fedsiege.worker import devices, gpus
 from fedsiege.worker.jobs import run_job
@@ -142,6 +144,52 @@ def test_a_stack_grows_with_the_memory_budget_but_resnets_train_alone_on_a_cpu()
     small, large = (stack_size(cell, elsewhere, Compute(memory_gb=gb)) for gb in (0.1, 1))
     assert 1 < 10 * small <= large < 10 * (small + 1)
     assert stack_size(cell, data_for(cell), Compute(memory_gb=1)) == 1
+
+
+def blank_tables(rows, columns, classes):
+    """Four parties' tables of this size, which take no memory."""
+    arrays = {}
+    for split, count in (("train", rows * 3 // 4), ("test", rows // 4)):
+        arrays |= {f"{split}/party{p}": torch.zeros(1).expand(count, columns) for p in range(4)}
+        arrays[f"{split}/labels"] = torch.zeros(1, dtype=torch.int64).expand(count)
+    return SplitData.on_device(arrays, classes, None, torch.device("cpu"), "float32")
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "classes", "hidden", "width"),
+    [
+        (30_000, 6, 2, 32, 32),
+        (300_000, 6, 2, 32, 1),
+        (30_000, 2_000, 2, 32, 1),
+        (30_000, 6, 100, 32, 1),
+        (400, 6, 2, 1024, 1),
+    ],
+)
+def test_runs_train_alone_if_a_padded_stack_is_too_large(rows, columns, classes, hidden, width):
+    (cell,) = cells(
+        parties=4,
+        network={"hidden": hidden, "embedding": 8},
+        training={"batch_size": None},
+        defenses="audit",
+    )
+    data = blank_tables(rows, columns, classes)
+    assert Trainer([Run(cell, 0)], data).lanes == stack_size(cell, data, Compute()) == width
+    # A run rounds differently in a stack, so no budget may change the choice.
+    assert stack_size(cell, data, Compute(memory_gb=0.001)) == width
+    assert (stack_size(cell, data, Compute(memory_gb=1000)) == 1) == (width == 1)
+
+
+def test_runs_that_train_alone_resume_exactly_and_match_a_stack(tmp_path, store, monkeypatch):
+    precise = STUDY | {"training": {"epochs": 4, "milestones": [], "precision": "float64"}}
+    plan = plan_of(tmp_path, precise | {"seeds": 1, "defenses": ["cc_vfed", "audit"]})
+    stacked = carry_out(plan, Store(tmp_path / "stacked"))
+    monkeypatch.setattr(footprint, "PADDED_BYTES", 0)
+    alone = carry_out(plan, Store(tmp_path / "alone"))
+    for one, other in zip(alone, stacked, strict=True):
+        assert one.curves["loss"] == pytest.approx(other.curves["loss"], abs=1e-6)
+    interrupt(plan, store, before_epoch=3)
+    assert len(store.started()) == 1
+    assert outcome(carry_out(plan, store)) == outcome(alone)
 
 
 def test_recorded_passes_serve_full_training_batches_and_change_nothing(monkeypatch):

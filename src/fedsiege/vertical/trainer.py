@@ -11,8 +11,9 @@ from fedsiege.streams import Stream, seed_default
 from fedsiege.study.attacks import ActiveAttack
 from fedsiege.study.cell import PARTY_NAMES, VerticalCell
 from fedsiege.vertical.defenses import Batch, Verdict
+from fedsiege.vertical.footprint import lanes
 from fedsiege.vertical.link import Link
-from fedsiege.vertical.model import SplitModel, network_module
+from fedsiege.vertical.model import SplitModel
 from fedsiege.vertical.party import Attacker, Feed, Moment, attackers
 from fedsiege.vertical.scores import hits, scores
 from fedsiege.vertical.server import Lesson, predicted
@@ -52,8 +53,8 @@ class Trainer:
         self._cell = runs[0].cell.clean()
         self._data = data
         self._count = len(runs)
-        lanes = network_module(self._cell).CPU_LANES if data.device.type == "cpu" else 1
-        self._runs = [*runs, *[Run(self._cell, runs[-1].seed)] * (-len(runs) % lanes)]
+        padding = -len(runs) % lanes(self._cell, data)
+        self._runs = [*runs, *[Run(self._cell, runs[-1].seed)] * padding]
         self.lanes = len(self._runs)
         self._seeds = [run.seed for run in self._runs]
         self._names = PARTY_NAMES[: self._cell.parties]

@@ -14,7 +14,7 @@ from fedsiege.store.records import Record
 from fedsiege.study.cell import VerticalCell
 from fedsiege.study.compute import Compute
 from fedsiege.vertical.defenses import Verdict
-from fedsiege.vertical.model import network_module
+from fedsiege.vertical.footprint import lanes, run_bytes
 from fedsiege.vertical.tables import SplitData
 from fedsiege.vertical.trainer import Run, Trainer
 from fedsiege.worker import devices
@@ -45,17 +45,11 @@ def make_trainer(runs: Sequence[Run], data: SplitData, compute: Compute) -> Trai
 
 def stack_size(cell: VerticalCell, data: SplitData, compute: Compute) -> int:
     """How many runs fit the memory budget."""
-    network = network_module(cell)
-    if data.device.type == "cpu" and network.CPU_LANES == 1:
+    least = lanes(cell, data)
+    if data.device.type == "cpu" and least == 1:
         return 1
-    per_row: int = sum(network.bytes_per_row(cell.network, t.row_shape) for t in data.train.tables)
-    rows, joined = len(data.train.labels), cell.parties * cell.network.embedding
-    # Besides a batch: the epoch's order and hits, and the embeddings that the server holds at once.
-    whole = 48 * rows + 32 * joined * (len(data.test.labels) + cell.defense.rows_held(rows))
-    per_run = (per_row * cell.training.batch_size_for(rows) + whole) * data.dtype.itemsize / 4
-    size = max(1, int(devices.memory_budget(data.device, compute) / per_run))
-    lanes: int = network.CPU_LANES if data.device.type == "cpu" else 1
-    return max(lanes, size - size % lanes)
+    size = int(devices.memory_budget(data.device, compute) / run_bytes(cell, data))
+    return max(least, size - size % least)
 
 
 def train(work: Assignment) -> None:

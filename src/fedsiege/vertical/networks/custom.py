@@ -12,7 +12,7 @@ from fedsiege.streams import Stream, seed_default
 from fedsiege.study.networks import CustomNetwork
 from fedsiege.vertical.networks.mlp import LOG_SOFTMAX, server
 
-__all__ = ["CPU_LANES", "LOG_SOFTMAX", "bytes_per_row", "party", "server"]
+__all__ = ["CPU_LANES", "LOG_SOFTMAX", "party", "party_bytes", "server"]
 
 CPU_LANES = 1
 """There is no telling how unknown layers round in a stack, so on a CPU each run trains alone."""
@@ -62,6 +62,6 @@ def party(settings: CustomNetwork, row_shape: tuple[int, ...], stream: Stream) -
     return Stacked(modules)
 
 
-def bytes_per_row(settings: CustomNetwork, row_shape: tuple[int, ...]) -> int:
+def party_bytes(settings: CustomNetwork, row_shape: tuple[int, ...], batch: int) -> int:
     """A guess. A stack that runs out of memory is halved."""
-    return 4 * 256 * torch.Size(row_shape).numel()
+    return 4 * 256 * batch * torch.Size(row_shape).numel()

@@ -36,6 +36,8 @@ def server(inputs: int, classes: int, activation: str, stream: Stream) -> nn.Mod
     return server_layers(stream, [inputs, inputs, classes], activation)
 
 
-def bytes_per_row(settings: Mlp, row_shape: tuple[int, ...]) -> int:
-    """A generous estimate of one party's activations and their gradients."""
-    return 4 * (2 * math.prod(row_shape) + 12 * (settings.hidden or 0))
+def party_bytes(settings: Mlp, row_shape: tuple[int, ...], batch: int) -> int:
+    """Its activations, and its weights with their gradients, momentum and stored copies."""
+    inputs, hidden = math.prod(row_shape), settings.hidden or 0
+    weights = hidden * (inputs + hidden + settings.embedding)
+    return 4 * (batch * (2 * inputs + 12 * hidden) + 6 * weights)

@@ -80,7 +80,7 @@ def server(inputs: int, classes: int, activation: str, stream: Stream) -> nn.Mod
     return server_layers(stream, [inputs, inputs, 10, 10, classes], activation)
 
 
-def bytes_per_row(settings: ResNet, row_shape: tuple[int, ...]) -> int:
+def party_bytes(settings: ResNet, row_shape: tuple[int, ...], batch: int) -> int:
     """A generous estimate of one party's activations and their gradients."""
     layers = 6 * settings.blocks + 1
-    return 4 * 3 * layers * STAGE_CHANNELS[0] * row_shape[1] * row_shape[2]
+    return 4 * 3 * batch * layers * STAGE_CHANNELS[0] * row_shape[1] * row_shape[2]

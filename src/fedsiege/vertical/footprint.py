@@ -1,0 +1,31 @@
+"""How much memory a run takes, and so how narrow a stack can be."""
+
+from fedsiege.study.cell import VerticalCell
+from fedsiege.vertical.model import network_module
+from fedsiege.vertical.tables import SplitData
+
+PADDED_BYTES = 1e9
+"""If a CPU's narrowest padded stack would take more than this, each run trains alone.
+
+Alone, a run rounds differently. So this is a constant, and no `compute` setting changes a result.
+"""
+
+
+def run_bytes(cell: VerticalCell, data: SplitData) -> float:
+    """An estimate of what one run adds to a stack at its peak."""
+    rows, tested = len(data.train.labels), len(data.test.labels)
+    batch, joined = cell.training.batch_size_for(rows), cell.parties * cell.network.embedding
+    estimate = network_module(cell).party_bytes
+    parties: int = sum(estimate(cell.network, t.row_shape, batch) for t in data.train.tables)
+    server = 24 * joined * (joined + data.classes)
+    order_and_hits = 48 * rows
+    # A defense predicts for all test rows at once, with several copies of them alive.
+    held = 32 * (joined + data.classes) * (tested + cell.defense.rows_held(rows))
+    return (parties + server + order_and_hits + held) * data.dtype.itemsize / 4
+
+
+def lanes(cell: VerticalCell, data: SplitData) -> int:
+    """Stacks are padded to a multiple of this many runs. On a CPU, 1 means no stacking."""
+    padded: int = network_module(cell).CPU_LANES
+    fits = padded * run_bytes(cell, data) <= PADDED_BYTES
+    return padded if data.device.type == "cpu" and fits else 1
