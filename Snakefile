@@ -28,7 +28,7 @@ wildcard_constraints:
 
 rule all:
     input:
-        ancient([*plan.views(), plan.receipt("tables"), plan.receipt("track")]),
+        plan.target("tables", "track"),
     message:
         "The results are in results/. `mlflow ui` shows every run."
 

@@ -39,7 +39,8 @@ def test_snakemake_trains_only_what_changed(project):
     assert project.results() == first
 
     project.configure(seeds=3)
-    assert project.trains(*SNAKEMAKE) == {"pretrain": 1, "attacked": 2, "defended": 2}
+    forced = [*SNAKEMAKE, "--forcerun", "download"]  # which must not hide the jobs after it
+    assert project.trains(*forced) == {"pretrain": 1, "attacked": 2, "defended": 2}
     assert set(first.splitlines()) < set(project.results().splitlines())
     assert len(list((project.folder / "artifacts/defended").iterdir())) == 6
     assert len(project.tracked()) == len(set(project.tracked())) == 8 + 4 + 4

@@ -22,4 +22,6 @@ use rule download as partition with:
 
 rule data:
     input:
-        ancient(plan.views("partition")),
+        plan.target(last="partition"),
+    message:
+        "The data is ready."

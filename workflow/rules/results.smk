@@ -42,12 +42,16 @@ rule log_to_mlflow:
 
 rule tables:
     input:
-        ancient([*plan.views(), plan.receipt("tables")]),
+        plan.target("tables"),
+    message:
+        "The results are in results/."
 
 
 rule track:
     input:
-        ancient(plan.receipt("track")),
+        plan.target("track"),
+    message:
+        "`mlflow ui` shows every run."
 
 
 # DVC cannot see the code or the data files behind a key, so it watches this list of keys instead.

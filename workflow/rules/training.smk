@@ -39,19 +39,27 @@ use rule clean_pretraining as attack_evaluation with:
 
 rule pretrain:
     input:
-        ancient(plan.views("pretrain")),
+        plan.target(last="pretrain"),
+    message:
+        "Every stage up to pretrain is done."
 
 
 rule attacked:
     input:
-        ancient(plan.views("attacked")),
+        plan.target(last="attacked"),
+    message:
+        "Every stage up to attacked is done."
 
 
 rule defended:
     input:
-        ancient(plan.views("defended")),
+        plan.target(last="defended"),
+    message:
+        "Every stage up to defended is done."
 
 
 rule evaluate:
     input:
-        ancient(plan.views("evaluate")),
+        plan.target(last="evaluate"),
+    message:
+        "Every stage up to evaluate is done."

@@ -59,6 +59,19 @@ class Wiring:
         """The receipts of the views, up to that of the stage `last`."""
         return [self.receipt(f"view/{stage}") for stage in STAGES[: STAGES.index(last) + 1]]
 
+    def jobs(self, stage: Stage) -> list[str]:
+        """The receipts of a stage's jobs."""
+        return []
+
+    def target(self, *after: str, last: Stage = STAGES[-1]) -> list[str]:
+        """A target's inputs: every receipt up to the stage `last`, and those of the steps `after`.
+
+        Snakemake looks no further than the `ancient` outputs of a job that it is forced to rerun,
+        and would report success with runs missing. So a target depends on each job directly.
+        """
+        jobs = [job for stage in STAGES[: STAGES.index(last) + 1] for job in self.jobs(stage)]
+        return [*jobs, *self.views(last), *map(self.receipt, after)]
+
     def describe(self, job: str) -> str:
         return job
 
@@ -84,7 +97,6 @@ class Workflow(Wiring):
         print(self._plan.forecast(self.store.finished()), file=sys.stderr)
 
     def jobs(self, stage: Stage) -> list[str]:
-        """The receipts of a stage's jobs."""
         return [self.receipt(stage, job.id) for job in self._plan.jobs if job.stage == stage]
 
     def parents(self, job: str) -> list[str]:
