@@ -6,7 +6,7 @@ from fedsiege.study.departures import poster_role
 from fedsiege.study.federation import ClientSplit, Evaluation, MobileNet, PersonalizedCell
 from fedsiege.study.personalized import PersonalizedStudy
 
-_PASS_SECONDS = {"mlp": 1.5e-8, "cnn": 1e-7, "mobilenet_v2": 3e-6}
+_PASS_SECONDS = {"mlp": 3.5e-8, "cnn": 2.2e-7, "mobilenet_v2": 6e-6}
 """A rough cost of a forward and backward pass on one CPU core, per image and pixel."""
 
 

@@ -17,8 +17,10 @@ from fedsiege.study.suite import Study
 from fedsiege.study.vertical import VerticalStudy
 
 MAX_RUNS = 200_000
-SHORT_JOB_SECONDS = 15
-"""Cheaper batches share a job, since starting a worker takes a few seconds."""
+START_SECONDS = 4
+"""What it takes to start a worker."""
+SHORT_JOB_SECONDS = 10 * START_SECONDS
+"""Cheaper batches share a job."""
 LONG_SUITE_SECONDS = 4 * 3600
 
 
@@ -39,6 +41,8 @@ class Plan:
         runs = {row.key: row.parts.values() for row in self.outline.rows()}
         missing = sum(any(key not in finished for key in parts) for parts in runs.values())
         seconds = sum(cost for key, cost in self.seconds.items() if key not in finished)
+        pending = (any(node.key not in finished for node in job.nodes) for job in self.jobs)
+        seconds += START_SECONDS * sum(pending)
         if not missing:
             return f"{counted(len(runs), 'run')}, all finished."
         cost = f"{seconds / 3600:,.0f} core-hours"

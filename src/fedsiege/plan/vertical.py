@@ -18,15 +18,17 @@ RESNET_RUNS_PER_GPU_JOB = 40
 
 
 def epoch_seconds(cell: VerticalCell) -> float:
-    """A rough cost on one CPU core. The factors come from `benchmarks/vertical.py`."""
-    if isinstance(cell.dataset, Tables):  # the planner does not read them, so it goes by size
-        paths = (file.path for file in cell.dataset.sources().values() if file.path)
-        return 0.003 * cell.parties + 1e-8 * sum(path.stat().st_size for path in paths)
+    """A rough cost on one CPU core, fitted to the suites' times in docs/performance.md."""
+    if isinstance(cell.dataset, Tables):
+        # The planner does not read them. Time goes with the rows, which the smallest tells best.
+        paths = {file.path for file in cell.dataset.sources().values() if file.path}
+        sizes = [path.stat().st_size for path in paths]
+        return cell.parties * (0.011 + 8e-8 * min(*sizes, sum(sizes) / cell.parties))
     rows = getattr(cell.dataset, "train_rows", None) or cell.dataset.rows
     if isinstance(cell.network, ResNet):
         layers = 6 * cell.network.blocks + 1
-        return rows * layers * (1.3e-7 * cell.dataset.pixels + 5e-6 * cell.parties)
-    return rows * cell.parties * 1.3e-6
+        return rows * layers * (2.4e-7 * cell.dataset.pixels + 3.8e-5 * cell.parties)
+    return rows * cell.parties * 3.2e-6
 
 
 def _training(stage: Stage, cell: VerticalCell, title: str, compute: Compute, gpu: bool) -> Step:
