@@ -84,10 +84,13 @@ def random_tables(folder, rows):
 
 def scaling(folder):
     grid = {"attacks": ["none", "sign_flip"], "defenses": ["none", "cc_vfed", "audit"]}
+    idle = [sys.executable, "-c", "import fedsiege.worker.vertical, time; time.sleep(1)"]
+    print(f"A worker holds {measure(idle, folder)[2]['training']:.2f} GB before it has any work.")
     print(f"{'':14}{'time':>6}{'ratio':>7}  peak GB: training worker, other process")
     for unit, least, settings in (
         ("seeds", 20, lambda count: {"dataset": "bcw", "seeds": count}),
-        ("rows", 30_000, lambda count: {"dataset": random_tables(folder, count), "seeds": 3}),
+        # Six seeds all but fill a stack of 32, so that padding does not flatter the ratio.
+        ("rows", 30_000, lambda count: {"dataset": random_tables(folder, count), "seeds": 6}),
     ):
         times = []
         for count in (least, 10 * least):
