@@ -1,7 +1,6 @@
 """The figures of a vertical study's leaderboard."""
 
 import math
-import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -11,7 +10,7 @@ from matplotlib.figure import Figure
 from fedsiege.data.arrays import Array
 from fedsiege.report import parties
 from fedsiege.report.board import Board
-from fedsiege.report.figures import BLUE, ORANGE, png
+from fedsiege.report.figures import BLUE, ORANGE, png, wrapped
 from fedsiege.report.leaderboard import condition_name
 from fedsiege.report.statistics import SCORE_NAMES
 
@@ -29,7 +28,7 @@ def heat_map(board: Board, caveat: str) -> bytes:
             name = condition[0] + (f", {count} attackers" if count > 1 else "")
             groups[name if scope else condition_name(condition), mark].append(condition)
     lines = list(groups)[:MAX_ROWS]
-    names = [textwrap.fill(name, 40, max_lines=2, placeholder="…") + mark for name, mark in lines]
+    names = [wrapped(name, 40, max_lines=2) + mark for name, mark in lines]
     size = (max(7, 3 + 1.05 * len(defenses)), 2.7 + 0.28 * len(lines))
     figure = Figure(figsize=size, layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
@@ -41,7 +40,7 @@ def heat_map(board: Board, caveat: str) -> bytes:
         for (line, column), value in np.ndenumerate(values):
             color = "black" if value > 60 else "white"
             axes.text(column, line, f"{value:.0f}", ha="center", va="center", size=8, color=color)
-        labels = [textwrap.fill(defense, 24) for defense in defenses]
+        labels = [wrapped(defense, 24) for defense in defenses]
         axes.set_xticks(range(len(defenses)), labels, rotation=45, ha="right", fontsize=8)
         axes.set_yticks(range(len(lines)), names, fontsize=8)
         axes.set_title(f"{evaluation.capitalize()} test inputs", fontsize=9)
@@ -76,7 +75,7 @@ def learning_curves(board: Board, caveat: str) -> bytes:
             epochs = range(1, len(curve) + 1)
             (drawn[kind],) = axes.plot(epochs, curve, color=color, zorder=order, lw=0.6 * order)
         axes.set_ylim(0, 102)
-        axes.set_title(textwrap.fill(defense, 34), fontsize=9)
+        axes.set_title(wrapped(defense, 34), fontsize=9)
         axes.set_xlabel("epoch", fontsize=8)
         axes.set_ylabel("" if index % across else "test accuracy (%)", fontsize=8)
         axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
@@ -109,7 +108,7 @@ def flag_timeline(board: Board, names: Sequence[str], caveat: str) -> bytes | No
         image = axes.imshow(values, cmap="Oranges", vmin=0, vmax=100, aspect="auto", extent=extent)
         labels = [f"{names[party][:24]}: {situations[situation]}" for situation, party in means]
         axes.set_yticks(range(len(labels)), [""] * len(labels) if index % across else labels)
-        axes.set_title(textwrap.fill(defense, 30), fontsize=9)
+        axes.set_title(wrapped(defense, 30), fontsize=9)
         axes.set_xlabel("epoch", fontsize=8)
         axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
         axes.tick_params(labelsize=8)

@@ -24,6 +24,12 @@ _MARKS: dict[str, dict[str, object]] = {
 }
 
 
+def wrapped(name: str, width: int, max_lines: int | None = None) -> str:
+    """A name with its settings, on lines that may also end after the opening bracket."""
+    spaced = name.replace("(", "( ")
+    return textwrap.fill(spaced, width, max_lines=max_lines, placeholder="…").replace("( ", "(")
+
+
 def png(figure: Figure, title: str, note: str) -> bytes:
     lines = [title, *textwrap.wrap(note, int(12 * figure.get_figwidth()))]
     figure.suptitle("\n".join(lines), fontsize=10)
@@ -62,7 +68,7 @@ def seed_figure(
         repeated = index % columns and labels == previous
         axes.set_yticks(range(len(labels)), [""] * len(labels) if repeated else labels, fontsize=8)
         axes.set(xlim=(0, 102), ylim=(len(labels) - 0.4, -0.6))
-        axes.set_title(textwrap.fill(name, 34), fontsize=9)
+        axes.set_title(wrapped(name, 34), fontsize=9)
         axes.set_xlabel(f"test {score} (%)", fontsize=8)
         axes.tick_params(axis="x", labelsize=8)
         axes.grid(color="0.92")

@@ -87,7 +87,10 @@ def _about_parties(board: Board, names: Sequence[str]) -> list[str]:
     adds = sorted(((w.adds, w.name) for w in worths if w.adds), key=lambda pair: -pair[0].mean)
     if useful := [f"{name} adds {_points(e)} points" for e, name in adds if _clear(e)]:
         found.append(f"Given the other parties, {', '.join(useful)}.")
-    if idle := [name for e, name in adds if not _clear(e)]:
+    unclear = [(e, name) for e, name in adds if not _clear(e)]
+    if unsure := [f"{name} adds {_points(e)} points" for e, name in unclear if e.mean >= NOTABLE]:
+        found.append(f"{', '.join(unsure)} here, but these seeds cannot rule out chance.")
+    if idle := [name for e, name in unclear if e.mean < NOTABLE]:
         found.append(f"Given the others, no gain beyond chance was measured for {', '.join(idle)}.")
     harms = sorted(((w.harm, w) for w in worths if w.harm), key=lambda pair: -pair[0].mean)
     if harms:

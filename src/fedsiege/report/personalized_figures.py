@@ -1,7 +1,6 @@
 """The poster's Figure 3, and the attacker-by-victim heat maps."""
 
 import math
-import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from fedsiege.data.arrays import Array
-from fedsiege.report.figures import png
+from fedsiege.report.figures import png, wrapped
 from fedsiege.report.statistics import Estimate
 
 
@@ -49,7 +48,7 @@ def tradeoff_figure(panels: Mapping[str, list[Point]], title: str, note: str) ->
         axes.set(xlim=(max(0, low), min(101, high)), ylim=(-2, 100))
         axes.grid(color="0.92")
     entries = [
-        (textwrap.fill(p.method, 30), "^" if p.hardened else "o", f"C{p.color}", f"C{p.color}")
+        (wrapped(p.method, 30), "^" if p.hardened else "o", f"C{p.color}", f"C{p.color}")
         for p in next(iter(panels.values()))
     ]
     entries += [("solid: internal attack", "s", "gray", "gray")]
@@ -73,7 +72,7 @@ def heat_maps(methods: Mapping[str, Mapping[str, Array]], title: str, note: str)
             place = (2 * (index // columns) + line) * columns + index % columns
             axes = figure.add_subplot(rows, columns, place + 1)
             image = axes.imshow(100 * matrices[score], vmin=0, vmax=100, cmap="viridis")
-            axes.set_title(f"{textwrap.fill(method, 28)}\n{name}", fontsize=9)
+            axes.set_title(f"{wrapped(method, 28)}\n{name}", fontsize=9)
             axes.set(xlabel="victim" if line else "", ylabel="" if index % columns else "attacker")
             for axis in (axes.xaxis, axes.yaxis):
                 axis.set_major_locator(MaxNLocator(4, integer=True))
