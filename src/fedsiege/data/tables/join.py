@@ -58,7 +58,8 @@ def _lookalikes(sheets: Mapping[str, Sheet], ids: Mapping[str, "pd.Series[str]"]
     """IDs are text, so 007 is not 7. But where that is why rows are lost, the user should know."""
 
     def unmatched(own: str, other: str) -> dict[str, str]:
-        lost = ids[own][~ids[own].isin(ids[other])]
+        # With this many strings to look for, `isin` takes ten times as long.
+        lost = ids[own][pd.Index(ids[other]).get_indexer(pd.Index(ids[own])) < 0]
         loose = lost.str.lower().str.replace(r"\b0+(\d)", r"\1", regex=True)
         return dict(zip(loose.str.replace(r"\.0+\b|[ ,']", "", regex=True), lost, strict=True))
 
