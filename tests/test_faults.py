@@ -8,6 +8,7 @@ import socket
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -163,8 +164,32 @@ def test_an_unreachable_mlflow_server(project, unbroken):
     assert not (project.folder / "mlflow.db").exists()
 
 
+ONE_HUGE_STEP = {"batch_size": 1000, "weight_decay": 1e25}
+
+
+@pytest.mark.parametrize(
+    "study",
+    [
+        {"dataset": "bcw", "training": ONE_HUGE_STEP | {"epochs": 1, "clean_epochs": 0}},
+        {
+            "kind": "personalized",
+            "dataset": "digits",
+            "methods": ["fedavg"],
+            "threats": [],
+            "training": ONE_HUGE_STEP | {"rounds": 1},
+        },
+    ],
+)
+def test_finite_weights_whose_answers_overflow_have_diverged(tmp_path, store, study):
+    [record] = carry_out(plan_of(tmp_path, study | {"seeds": 1}), store)
+    assert all(np.isfinite(array).all() for array in store.read(record.key)[1].values())
+    assert record.curves["test_accuracy"] == [0]
+    assert record.result["diverged"]
+
+
 def test_a_run_that_diverges_is_counted_and_spares_its_stack(tmp_path, store, unbroken):
-    attacks = [*STUDY["attacks"], {"name": "same_value", "value": 1e30, "label": "huge"}]
+    # The inputs overflow, so that diverging does not hang on how a CPU rounds.
+    attacks = [*STUDY["attacks"], {"name": "sign_flip", "c": 3e38, "label": "huge"}]
     plan = plan_of(tmp_path, STUDY | SLOW | {"attacks": attacks})
     assert [len(job.nodes) for job in plan.jobs if job.stage == "defended"] == [6]
     carry_out(plan, store)

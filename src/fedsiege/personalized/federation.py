@@ -133,6 +133,12 @@ class Federation:
             "adversarial_share": self._replaced.double().mean().item(),
         }
 
+    def diverged(self) -> bool:
+        """Weights can be finite, and yet so large that the answers are not."""
+        if not all(value.isfinite().all() for value in self.result().values()):
+            return True
+        return bool((self._predictors("mixture").own_guesses(self._test) < 0).any())
+
     def _predictors(self, how: Prediction) -> Predictors:
         return predictors(self._network, self.result(), self._cell.aggregates, how, self._pace)
 

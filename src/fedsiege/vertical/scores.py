@@ -7,9 +7,14 @@ from torch.nn import functional
 from fedsiege.vertical.server import predicted
 
 
+def answered(logits: Tensor) -> Tensor:
+    """[run, row]: whether a row's logits are finite."""
+    return logits.mT.sum(dim=1).isfinite()
+
+
 def hits(logits: Tensor, labels: Tensor) -> Tensor:
     """[run, row], from logits [run, row, class] and labels [row]."""
-    return (predicted(logits) == labels) & logits.mT.sum(dim=1).isfinite()
+    return (predicted(logits) == labels) & answered(logits)
 
 
 def auc(scores: Tensor, members: Tensor) -> Tensor:

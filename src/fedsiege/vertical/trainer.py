@@ -15,7 +15,7 @@ from fedsiege.vertical.footprint import lanes
 from fedsiege.vertical.link import Link
 from fedsiege.vertical.model import SplitModel
 from fedsiege.vertical.party import Attacker, Feed, Moment, attackers
-from fedsiege.vertical.scores import hits, scores
+from fedsiege.vertical.scores import answered, hits, scores
 from fedsiege.vertical.server import Lesson, predicted
 from fedsiege.vertical.tables import Split, SplitData
 
@@ -44,6 +44,8 @@ class Evaluation:
     scores: dict[str, Tensor]
     """Each [run]."""
     verdicts: list[list[Verdict]] | None
+    finite: Tensor
+    """[run]: whether every test row got a finite answer."""
 
 
 class Trainer:
@@ -132,8 +134,9 @@ class Trainer:
         if training.epochs > training.clean_epochs:  # not at the end of pretraining
             self.model.begin_inference()
             self.model.defense.finish(self.model.server, query)
-        measured = scores(self.logits(attacked), self._data.test.labels)
-        return Evaluation(measured, self.model.defense.verdicts())
+        logits = self.logits(attacked)
+        measured = scores(logits, self._data.test.labels)
+        return Evaluation(measured, self.model.defense.verdicts(), answered(logits).all(dim=1))
 
     @torch.no_grad()
     def _infer(self, split: Split, rows: Tensor, mounts: Mounts) -> Tensor:

@@ -102,7 +102,7 @@ def _train(setting: _Setting, pace: Pace) -> None:
     result = _arrays(federation.result())
     record.result = {
         "adversarial_share": record.curves["adversarial_share"][-1],
-        "diverged": not all(np.isfinite(array).all() for array in result.values()),
+        "diverged": federation.diverged(),
     }
     if cell.adversarial:
         result["caps"] = draw_caps(cell.adversarial, cell.clients, seed)

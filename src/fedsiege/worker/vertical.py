@@ -136,7 +136,7 @@ class _Group:
             scores |= {prefix + score: own.tolist() for score, own in evaluation.scores.items()}
             verdicts |= {f"{prefix}verdicts": evaluation.verdicts} if evaluation.verdicts else {}
         each = [value.reshape(len(value), -1).isfinite().all(dim=1) for value in state.values()]
-        finite = torch.stack(each).all(dim=0)
+        finite = torch.stack(each).all(dim=0).cpu() & trainer.evaluations["clean"].finite.cpu()
         for lane, (member, arrays) in enumerate(zip(stack, _per_run(state), strict=True)):
             member.record.result = {
                 **{name: values[lane] for name, values in scores.items()},
