@@ -6,7 +6,7 @@ BIN := .venv/bin
 # make reproduce SUITE=cifar_cpu CIFAR10=/data/cifar-10-python.tar.gz
 OVERRIDES := $(if $(SUITE),"suite=$$SUITE") $(if $(CIFAR10),"paths={cifar10: '$$CIFAR10'}")
 
-.PHONY: reproduce test install
+.PHONY: reproduce test mypy pytest install
 
 reproduce: install
 	$(BIN)/snakemake all --cores $(CORES) --resources gpu=$(GPUS) $(if $(strip $(OVERRIDES)),--config $(OVERRIDES))
@@ -14,7 +14,13 @@ reproduce: install
 test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	@# Side by side, since mypy takes a minute and uses one core.
+	@$(MAKE) --no-print-directory --jobs=2 mypy pytest
+
+mypy: install
 	$(BIN)/mypy
+
+pytest: install
 	$(BIN)/pytest --numprocesses $(CORES) --dist worksteal
 
 install: .venv/installed
