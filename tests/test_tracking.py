@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 from mlflow import MlflowClient
 
@@ -49,3 +52,28 @@ def test_a_broken_mlflow_store_is_an_error_that_loses_no_run(tmp_path, store, mo
     with pytest.raises(UserError, match="The runs are safe"):
         Tracker(plan.outline, store).sync()
     assert plan.runs() <= store.finished()
+
+
+KILLED_IN_A_MIGRATION = """
+import os
+from sqlalchemy import Engine, event
+from fedsiege.report.tracking import _connect
+
+@event.listens_for(Engine, "before_cursor_execute")
+def die(connection, cursor, statement, *rest):
+    if statement.startswith("INSERT INTO _alembic_tmp"):
+        os._exit(9)
+
+_connect().search_experiments()
+"""
+
+
+def test_a_kill_while_the_database_is_made_does_no_harm(tmp_path, store, monkeypatch):
+    uri = f"sqlite:///{tmp_path}/mlflow.db?timeout=30"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    assert subprocess.run([sys.executable, "-c", KILLED_IN_A_MIGRATION]).returncode == 9
+    plan = plan_of(tmp_path, {"dataset": "bcw", "seeds": 2, "training": {"epochs": 2}})
+    carry_out(plan, store)
+    assert Tracker(plan.outline, store).sync() == 2

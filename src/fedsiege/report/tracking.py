@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import sys
+import tempfile
 import threading
 import time
 import uuid
@@ -19,7 +20,7 @@ from fedsiege.errors import UserError
 from fedsiege.plan.graph import Outline, Row
 from fedsiege.report.runs import caveat
 from fedsiege.store.records import Record
-from fedsiege.store.store import Store
+from fedsiege.store.store import Store, write_atomically
 from fedsiege.study.fields import flatten, plain
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def tracking_uri() -> str:
 
 def database() -> Path | None:
     uri = tracking_uri()
-    return Path(uri.removeprefix(_SQLITE)) if uri.startswith(_SQLITE) else None
+    return Path(uri.removeprefix(_SQLITE).partition("?")[0]) if uri.startswith(_SQLITE) else None
 
 
 def _connect() -> "MlflowClient":
@@ -51,6 +52,14 @@ def _connect() -> "MlflowClient":
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
+    if (file := database()) and not file.exists():
+        # MLflow can never open a database again if it was killed while it made the tables.
+        with tempfile.TemporaryDirectory() as folder:
+            empty = Path(folder, "mlflow.db")
+            MlflowClient(f"{_SQLITE}{empty}").search_experiments()
+            # SQLite would play a deleted database's journal back into the new one.
+            Path(f"{file}-journal").unlink(missing_ok=True)
+            write_atomically(file, empty.read_bytes())
     return MlflowClient(tracking_uri())
 
 
