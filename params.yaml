@@ -22,6 +22,8 @@ suites:
     [bcw_2_parties, bcw_3_parties, cifar10_2_parties, cifar10_3_parties, pfeddef_cifar10, pfeddef_celeba]
   # The 284 cells of CC-VFed alone.
   paper_cc_vfed: [bcw_2_parties, bcw_3_parties, cifar10_2_parties, cifar10_3_parties]
+  # CC-VFed's Table 4 with its own networks and all images, over 12 epochs in place of 100.
+  cifar_short: [cifar10_short]
   # Each paper's CIFAR-10 experiment, reduced to between half an hour and an hour on two cores.
   cifar_cpu: [cifar10_reduced]
   pfeddef_cpu: [pfeddef_reduced]
@@ -83,6 +85,15 @@ studies:
       - none
       - {name: cc_vfed, threshold: null, history: false}
     seeds: 3
+
+  cifar10_short:
+    kind: vertical
+    dataset: cifar10
+    network: {name: resnet, compiled: true}
+    attacks: [none, random, {name: sign_flip, c: 0.1}]
+    attackers: [B]
+    defenses: *image_defenses
+    training: {epochs: 12, milestones: [8, 11]}
 
   cifar10_reduced:
     kind: vertical

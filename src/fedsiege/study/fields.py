@@ -41,6 +41,11 @@ def locate(path: str | Path, info: ValidationInfo) -> Path:
         raise problem(f'"{path}" names no home folder. For your own, start with "~/".') from None
 
 
+def added_later(old: Any) -> Any:
+    """A setting that stays out of keys and records while it has the value that it used to imply."""
+    return Field(old, exclude_if=lambda value: value == old)
+
+
 def refuse_repeats(values: Iterable[Hashable], cure: str, *place: str | int) -> None:
     for value, count in Counter(values).items():
         if count > 1:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from fedsiege.study.custom import Custom
-from fedsiege.study.fields import ByName, Count, Named
+from fedsiege.study.fields import ByName, Count, Named, added_later
 
 Width = Annotated[Count, Field(le=4096)]
 
@@ -25,6 +25,8 @@ class ResNet(Named):
     name: Literal["resnet"] = "resnet"
     blocks: Annotated[Count, Field(le=18)] = 3
     embedding: Width = 10
+    compiled: bool = added_later(False)
+    """On a CPU, train through `torch.compile`. That is quicker, and rounds differently."""
 
 
 class CustomNetwork(Custom):

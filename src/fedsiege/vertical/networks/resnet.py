@@ -3,10 +3,16 @@
 A stack of ResNets is one wide ResNet whose convolutions have a group for each run.
 """
 
+import os
+import shutil
+from collections.abc import Callable
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fedsiege.errors import UserError
 from fedsiege.streams import Stream
 from fedsiege.study.networks import ResNet
 from fedsiege.vertical.networks.layers import BatchNorm, Linear, kaiming_normal, server_layers
@@ -62,14 +68,36 @@ class StackedResNet(nn.Module):
             *(Block(stream, a, b) for a, b in zip([widths[0], *widths], widths, strict=False))
         )
         self.head = Linear(stream, widths[-1], settings.embedding)
+        self.compiled = settings.compiled
 
     def forward(self, images: Tensor) -> Tensor:
+        # On a GPU, CUDA graphs do the compiler's job.
+        if self.compiled and self.training and images.device.type == "cpu":
+            return _compiled()(self, images)
+        return self.embed(images)
+
+    def embed(self, images: Tensor) -> Tensor:
         runs = len(images)
         x = images.transpose(0, 1).flatten(1, 2).contiguous(memory_format=torch.channels_last)
         x = self.blocks(self.stem(x).relu_())
         pooled = functional.avg_pool2d(x, x.shape[2:]).flatten(1)  # [row, run x channel]
         embeddings: Tensor = self.head(pooled.T.unflatten(0, (runs, -1)))
         return embeddings.mT
+
+
+@cache
+def _compiled() -> Callable[[StackedResNet, Tensor], Tensor]:
+    """The training pass with batch norm, ReLU and the shortcuts fused into few loops."""
+    if not shutil.which(os.environ.get("CXX", "g++")):
+        raise UserError(
+            "network.compiled: needs a C++ compiler. Install g++, name another in the variable "
+            "CXX, or remove this setting."
+        )
+    # Each shape gets code of its own, so that a result does not depend on the shapes seen before.
+    torch._dynamo.config.recompile_limit = 256
+    return torch.compile(
+        StackedResNet.embed, fullgraph=True, dynamic=False, options={"compile_threads": 1}
+    )
 
 
 def party(settings: ResNet, row_shape: tuple[int, ...], stream: Stream) -> nn.Module:
