@@ -24,6 +24,9 @@ suites:
   paper_cc_vfed: [bcw_2_parties, bcw_3_parties, cifar10_2_parties, cifar10_3_parties]
   # CC-VFed's Table 4 with its own networks and all images, over 12 epochs in place of 100.
   cifar_short: [cifar10_short]
+  # pFedDef with a pretrained MobileNetV2, reduced to about three core-hours, and three controls.
+  pfeddef_pretrained:
+    [pfeddef_pretrained, scratch_surrogate, scratch_victims, scratch_both]
   # Each paper's CIFAR-10 experiment, reduced to between half an hour and an hour on two cores.
   cifar_cpu: [cifar10_reduced]
   pfeddef_cpu: [pfeddef_reduced]
@@ -269,6 +272,38 @@ studies:
   pfeddef_celeba:
     <<: *poster
     dataset: celeba
+
+  pfeddef_pretrained: &pretrained
+    kind: personalized
+    dataset: cifar10
+    preset: poster
+    clients: 8
+    split: {rows: 4000, outside_rows: 4000, outsiders: 8, min_rows: 100}
+    network: &imagenet {name: mobilenet_v2, hub: timm/mobilenetv2_100.ra_in1k, fast_kernels: true}
+    training: {rounds: 16, batch_size: 64}
+    refresh: 4
+    attack: {samples: 32}
+    methods: [fedavg, fedem, fat, pfeddef]
+    threats: [external, insider]
+    seeds: 3
+    compute: {checkpoint_seconds: 120}
+
+  # Does the external attack need weights in common with its victims? These start one side, or
+  # both, from random weights.
+  scratch_surrogate: &control
+    <<: *pretrained
+    surrogate: &random_start {name: mobilenet_v2, pretrained: false, fast_kernels: true}
+    methods: [fedavg]
+    threats: [external]
+
+  scratch_victims:
+    <<: *control
+    network: *random_start
+    surrogate: *imagenet
+
+  scratch_both:
+    <<: *control
+    network: *random_start
 
   pfeddef_reduced:
     kind: personalized

@@ -3,7 +3,13 @@
 from fedsiege.plan.graph import Graph, Row, Step
 from fedsiege.plan.sources import add_source, add_weights
 from fedsiege.study.departures import poster_role
-from fedsiege.study.federation import ClientSplit, Evaluation, MobileNet, PersonalizedCell
+from fedsiege.study.federation import (
+    Classifier,
+    ClientSplit,
+    Evaluation,
+    MobileNet,
+    PersonalizedCell,
+)
 from fedsiege.study.personalized import PersonalizedStudy
 
 _PASS_SECONDS = {"mlp": 3.5e-8, "cnn": 2.2e-7, "mobilenet_v2": 6e-6}
@@ -61,6 +67,12 @@ def _evaluation(
     )
 
 
+def _add_weights(graph: Graph, network: Classifier) -> dict[str, str]:
+    """The parent that a pretrained network has."""
+    pretrained = isinstance(network, MobileNet) and network.pretrained
+    return {"weights": add_weights(graph, network)} if pretrained else {}
+
+
 def add_study(graph: Graph, study: PersonalizedStudy) -> list[Row]:
     shape = f"{study.dataset.name}, {study.clients} clients"
     inputs = {"source": add_source(graph, study.dataset)}
@@ -73,10 +85,9 @@ def add_study(graph: Graph, study: PersonalizedStudy) -> list[Row]:
         stack=inputs["source"],
         seconds=0.2,
     )
-    weights = {}
-    if isinstance(study.network, MobileNet) and study.network.pretrained:
-        weights["weights"] = add_weights(graph, study.network)
-    surrogate = _training(study, study.surrogate(), f"{shape}, the external surrogate")
+    weights = _add_weights(graph, study.network)
+    outside = study.surrogate_cell()
+    surrogate = _training(study, outside, f"{shape}, the external surrogate")
     rows = []
     for method in study.methods:
         cell, title = study.cell(method), f"{shape}, method {method.title}"
@@ -89,7 +100,8 @@ def add_study(graph: Graph, study: PersonalizedStudy) -> list[Row]:
             for threat, step in steps.items():
                 models = {"victims": parts["training"]}
                 if threat == "external":
-                    models["surrogate"] = graph.add(surrogate, seed, **data, **weights)
+                    own = _add_weights(graph, outside.network)
+                    models["surrogate"] = graph.add(surrogate, seed, **data, **own)
                 parts[threat] = graph.add(step, seed, **data, **models)
             columns = {"dataset": study.dataset.name, "method": method.title, "seed": seed}
             rows.append(Row(columns=columns, parts=parts, role=role))

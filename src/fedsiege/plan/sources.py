@@ -64,4 +64,6 @@ def add_tables(graph: Graph, dataset: Tables) -> str:
 
 
 def add_weights(graph: Graph, network: MobileNet) -> str:
-    return _add(graph, "data.download_weights", network.name, "weights", network.path)
+    return _add(
+        graph, "data.download_weights", network.hub or network.name, "weights", network.path
+    )

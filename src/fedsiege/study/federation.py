@@ -1,5 +1,6 @@
 """The resolved settings of a personalized run and of its evaluation."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -16,6 +17,7 @@ from fedsiege.study.fields import (
     Positive,
     Settings,
     Whole,
+    added_later,
     locate,
     problem,
 )
@@ -42,16 +44,30 @@ class MobileNet(Named):
     pretrained: bool = True
     path: Path | None = Field(None, exclude=True)
     """A copy of the weights. Without one, torchvision's are downloaded."""
+    hub: str | None = added_later(None)
+    """Or a model on Hugging Face, as `owner/name` or `owner/name@revision`."""
+    fast_kernels: bool = added_later(False)
+    """Convolutions that are plain products run as such. That is quicker, and rounds differently."""
 
     @field_validator("path")
     @classmethod
     def _locate(cls, path: Path | None, info: ValidationInfo) -> Path | None:
         return path and locate(path, info)
 
+    @field_validator("hub")
+    @classmethod
+    def _a_models_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[\w.-]+/[\w.-]+(@[\w.-]+)?", name):
+            raise problem("give a model's name, such as timm/mobilenetv2_100.ra_in1k.")
+        return name
+
     @model_validator(mode="after")
-    def _path_is_used(self) -> Self:
-        if self.path and not self.pretrained:
-            raise problem("is not used with pretrained: false. Remove one of them.", "path")
+    def _one_source_of_weights(self) -> Self:
+        for key in ("path", "hub"):
+            if getattr(self, key) and not self.pretrained:
+                raise problem("is not used with pretrained: false. Remove one of them.", key)
+        if self.path and self.hub:
+            raise problem("give path or hub, not both.", "hub")
         return self
 
 

@@ -21,6 +21,7 @@ from fedsiege.study.fields import (
     Distinct,
     OneOrMany,
     Seeds,
+    added_later,
     dataset_name,
     problem,
     refuse_repeats,
@@ -78,6 +79,8 @@ class PersonalizedStudy(ClientSplit):
     kind: Literal["personalized"]
     preset: Literal["strict", "poster"] = "strict"
     network: Classifier
+    surrogate: Classifier | None = added_later(None)
+    """The external attacker's network, if it is not the clients'."""
     methods: Annotated[tuple[Method, ...], Field(min_length=1), OneOrMany]
     training: Rounds = Rounds()
     prediction: Prediction
@@ -188,9 +191,10 @@ class PersonalizedStudy(ClientSplit):
             adversarial=adversarial,
         )
 
-    def surrogate(self) -> PersonalizedCell:
+    def surrogate_cell(self) -> PersonalizedCell:
         """What an external attacker trains: FedAvg, on the outsiders' images."""
-        return self.cell(FedAvg()).model_copy(update={"members": "outsiders"})
+        changes = {"members": "outsiders", "network": self.surrogate or self.network}
+        return self.cell(FedAvg()).model_copy(update=changes)
 
     def evaluations(self, cell: PersonalizedCell) -> dict[Threat, Evaluation]:
         threats: dict[Threat, Threat] = {t: t for t in ("internal", *self.threats)}

@@ -69,9 +69,14 @@ def download_weights(work: Assignment) -> None:
 
     for node in work.nodes:
         record = new_record(node)
-        file = Path(node.path) if node.path else weights.download(work.store.root / "downloads")
+        name, folder = node.settings["name"], work.store.root / "downloads"
+        if "/" in name:
+            file, origin = weights.download_from_hub(name, folder)
+        else:
+            file = Path(node.path) if node.path else weights.download(folder)
+            origin = file.name
         arrays, official = weights.read(file)
-        record.result = {"origin": "official" if official else file.name}
+        record.result = {"origin": "official" if official else origin}
         _finish_unchanged(node, work.store, record, arrays)
 
 

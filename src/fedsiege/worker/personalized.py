@@ -52,7 +52,8 @@ class _Setting:
 
         self.train, self.test = images("train"), images("test")
         self.classes = len(source.classes)
-        self.network = networks.build(cell.network, pool.shape[1:], self.classes)
+        self.image_shape = pool.shape[1:]
+        self.network = networks.build(cell.network, self.image_shape, self.classes)
 
     def new_record(self) -> Record:
         return new_record(self.node, self._partition, devices.describe(self.device))
@@ -126,8 +127,10 @@ def _evaluate(setting: _Setting, pace: Pace) -> None:
         )
 
     def stored(role: str, aggregates: bool, how: Prediction) -> Predictors:
-        state = _tensors(store.read(node.parents[role])[1], setting.device)
-        return predictors(setting.network, state, aggregates, how, pace)
+        trained, arrays = store.read(node.parents[role])
+        own = PersonalizedCell.model_validate(trained.settings).network
+        network = networks.build(own, setting.image_shape, setting.classes)
+        return predictors(network, _tensors(arrays, setting.device), aggregates, how, pace)
 
     victims = crafted_on = stored("victims", cell.aggregates, settings.prediction)
     if settings.threat in ("insider", "external"):

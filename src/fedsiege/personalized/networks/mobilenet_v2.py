@@ -1,12 +1,23 @@
 """torchvision's MobileNetV2 with a new last layer, and its stock strides and dropout."""
 
-from functools import partial
-
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 from torchvision.models import mobilenet_v2
 
 from fedsiege.personalized.networks import Network, State
 from fedsiege.study.federation import MobileNet
+
+
+class _FastConvolution(nn.Conv2d):
+    """Small images soon shrink to one pixel, where a CPU's convolution kernels are very slow."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.kernel_size == (1, 1):
+            mixed = functional.linear(input.permute(0, 2, 3, 1), self.weight.flatten(1))
+            return mixed.permute(0, 3, 1, 2)
+        if self.groups > 1 and input.shape[2:] == (1, 1):  # all but the center meets padding
+            return input * self.weight[:, :, 1:2, 1:2].transpose(0, 1)
+        return super().forward(input)
 
 
 class _MobileNet(Network):
@@ -16,5 +27,12 @@ class _MobileNet(Network):
 
 def build(settings: MobileNet, shape: tuple[int, ...], classes: int) -> Network:
     channels, height, width = shape
-    make = partial(mobilenet_v2, num_classes=classes)
+
+    def make() -> nn.Module:
+        network: nn.Module = mobilenet_v2(num_classes=classes)
+        for layer in network.modules():
+            if settings.fast_kernels and isinstance(layer, nn.Conv2d):
+                layer.__class__ = _FastConvolution
+        return network
+
     return _MobileNet(make, head="classifier.", channels=channels, floats=700 * height * width)
