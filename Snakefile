@@ -47,4 +47,4 @@ onsuccess:
 
 
 onerror:
-    plan.stop()
+    plan.fail()

@@ -16,8 +16,8 @@ from harness import DEVICE, clock, compare, heading
 from torch.utils.data import DataLoader, TensorDataset
 
 from builders import PAPER_ATTACKS, cells, data_for
-from fedsiege.study.compute import Compute
-from fedsiege.vertical.tables import SplitData
+from fedsiege.settings.compute import Compute
+from fedsiege.vertical.split_data import SplitData
 from fedsiege.vertical.trainer import Run
 from fedsiege.worker import devices
 from fedsiege.worker.vertical import make_trainer

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from fedsiege.data import images
 from fedsiege.data.features import partition
 from fedsiege.report.figures import png
-from fedsiege.report.published import ATTACKS
-from fedsiege.study.vertical import VerticalStudy
-from fedsiege.vertical.party import Feed, Moment, attackers
-from fedsiege.vertical.tables import Table
+from fedsiege.papers.cc_vfed import ATTACKS
+from fedsiege.settings.vertical.study import VerticalStudy
+from fedsiege.vertical.party.honest import Feed, Moment, attackers
+from fedsiege.vertical.split_data import Table
 
 SHOWN = 6
 

@@ -18,11 +18,11 @@ from fedsiege.data.clients import split_clients
 from fedsiege.data.features import partition
 from fedsiege.personalized.clients import Images
 from fedsiege.plan.planner import make_plan
-from fedsiege.study.cell import FeatureSplit
-from fedsiege.study.files import load
-from fedsiege.study.personalized import PersonalizedStudy
-from fedsiege.study.vertical import VerticalStudy
-from fedsiege.vertical.tables import SplitData
+from fedsiege.settings.vertical.cell import FeatureSplit
+from fedsiege.settings.files import load
+from fedsiege.settings.personalized.study import PersonalizedStudy
+from fedsiege.settings.vertical.study import VerticalStudy
+from fedsiege.vertical.split_data import SplitData
 from fedsiege.vertical.trainer import Trainer
 from fedsiege.worker.jobs import run_job
 

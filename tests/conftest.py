@@ -3,7 +3,7 @@ import os
 import pytest
 import torch
 
-from fedsiege.numerics import make_repeatable
+from fedsiege.numerics.repeatability import make_repeatable
 from fedsiege.store.store import Store
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"

@@ -5,10 +5,10 @@ import torch
 from sklearn.cluster import KMeans
 
 from builders import cells, data_for, names_of
-from fedsiege.streams import Stream
-from fedsiege.vertical.attacks.drift import rotated
+from fedsiege.numerics.streams import Stream
+from fedsiege.vertical.party.attacks.drift import rotated
 from fedsiege.vertical.link import Link
-from fedsiege.vertical.party import Feed, Moment, attackers
+from fedsiege.vertical.party.honest import Feed, Moment, attackers
 from fedsiege.vertical.trainer import Run, Trainer
 
 ROWS = torch.arange(64).expand(3, -1)

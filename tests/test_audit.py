@@ -5,8 +5,8 @@ from sklearn.linear_model import LogisticRegression
 
 from builders import cells, data_for, trained
 from fedsiege.errors import UserError
-from fedsiege.vertical.defenses.audit import heads
-from fedsiege.vertical.defenses.audit.memory import concordance
+from fedsiege.vertical.server.auditing import heads
+from fedsiege.vertical.server.auditing.memory import concordance
 from fedsiege.vertical.trainer import Run, Trainer
 
 FLIP = {"name": "sign_flip", "c": 0.1}

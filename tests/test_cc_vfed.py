@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from fedsiege.study.defenses import CcVfed
-from fedsiege.vertical.defenses.cc_vfed import contributions, highest, suspects, vote
+from fedsiege.settings.vertical.defenses import CcVfed
+from fedsiege.vertical.server.defenses.cc_vfed import contributions, highest, suspects, vote
 from reference import top
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from builders import PAPER_ATTACKS, carry_out, cells, data_for, plan_of
-from fedsiege.study.compute import Compute
+from fedsiege.settings.compute import Compute
 from fedsiege.vertical.trainer import Run
 from fedsiege.worker.vertical import make_trainer
 from test_federation import trained

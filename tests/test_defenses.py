@@ -6,8 +6,8 @@ import torch
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from builders import cells, data_for, names_of, trained
-from fedsiege.vertical.defenses.median_vote import median_vote
-from fedsiege.vertical.scores import scores
+from fedsiege.vertical.server.defenses.median_vote import median_vote
+from fedsiege.vertical.task import scores
 from fedsiege.vertical.trainer import Run, Trainer
 
 FLIP = {"name": "sign_flip", "c": 0.1}

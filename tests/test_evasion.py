@@ -13,9 +13,9 @@ from fedsiege.personalized import networks, transfer
 from fedsiege.personalized.clients import Images, Pace, Predictors, mix
 from fedsiege.personalized.federation import Federation, predictors
 from fedsiege.personalized.pgd import badness, craft, pgd, random_start
-from fedsiege.streams import generator
-from fedsiege.study.federation import Evaluation
-from fedsiege.study.pgd import EvaluationAttack, Pgd
+from fedsiege.numerics.streams import generator
+from fedsiege.settings.personalized.cell import Evaluation
+from fedsiege.settings.personalized.pgd import EvaluationAttack, Pgd
 
 PACE = Pace(64, 2048)
 STRICT = {"restarts": 2, "losses": ["cross_entropy", "margin"]}

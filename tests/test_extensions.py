@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from builders import ROOT, carry_out, computed, data_for, fedsiege, plan_of
-from fedsiege.custom import implementation
+from fedsiege.vertical.plugins import implementation
 from fedsiege.errors import UserError
-from fedsiege.study.files import load
+from fedsiege.settings.files import load
 from fedsiege.vertical.trainer import Run, Trainer
 
 SHORT = {"dataset": "bcw", "attackers": "B", "training": {"epochs": 2}}

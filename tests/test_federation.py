@@ -11,7 +11,7 @@ from fedsiege.personalized import networks
 from fedsiege.personalized.adversarial import draw_caps
 from fedsiege.personalized.clients import Pace, Predictors, mix
 from fedsiege.personalized.federation import Federation, predictors, responsibilities
-from fedsiege.streams import generator
+from fedsiege.numerics.streams import generator
 
 PACE = Pace(models=4, rows=100)
 SMALL = {

@@ -18,7 +18,7 @@ from torchvision.datasets import CIFAR10
 from builders import ROOT, carry_out, plan_of
 from fedsiege.data import cifar, images
 from fedsiege.errors import UserError
-from fedsiege.report.runs import caveat
+from fedsiege.analysis.runs import caveat
 
 JPEG_COPY = ROOT.parent / "shared" / "data" / "cifar10-jpeg.tar.xz"
 

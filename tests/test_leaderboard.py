@@ -8,7 +8,7 @@ from builders import carry_out, plan_of
 from fedsiege.report import findings
 from fedsiege.report.figures import wrapped
 from fedsiege.report.results import build
-from fedsiege.report.statistics import Estimate
+from fedsiege.analysis.statistics import Estimate
 from fedsiege.store.store import Store
 
 FLIP = "sign_flip(c=0.1)"

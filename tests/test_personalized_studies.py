@@ -21,10 +21,10 @@ from fedsiege.errors import UserError
 from fedsiege.personalized.federation import Federation
 from fedsiege.report import poster
 from fedsiege.report.results import build
-from fedsiege.report.tracking import Tracker
+from fedsiege.pipeline.mirror import Tracker
 from fedsiege.store.store import Store
-from fedsiege.study.departures import departures, poster_role
-from fedsiege.study.files import load
+from fedsiege.papers.departures import departures, poster_role
+from fedsiege.settings.files import load
 from test_plan import new_nodes
 from test_worker import outcome
 

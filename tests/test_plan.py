@@ -6,10 +6,10 @@ import pytest
 
 from builders import ROOT, plan_of
 from fedsiege.plan import keys
-from fedsiege.plan.keys import digest
+from fedsiege.identity.digests import digest
 from fedsiege.plan.planner import make_plan
 from fedsiege.report import published
-from fedsiege.study.files import load
+from fedsiege.settings.files import load
 
 STUDY = {
     "dataset": "bcw",

@@ -10,9 +10,9 @@ from builders import carry_out, plan_of
 from fedsiege.report import manifest, published
 from fedsiege.report.claims import difference
 from fedsiege.report.formats import csv_bytes, latex_text, markdown_text
-from fedsiege.report.published import BOTH, HISTORY, NEITHER, THRESHOLD, Experiment
+from fedsiege.papers.cc_vfed import BOTH, HISTORY, NEITHER, THRESHOLD, Experiment
 from fedsiege.report.results import build
-from fedsiege.report.statistics import CellScores, Estimate, collapsed
+from fedsiege.analysis.statistics import CellScores, Estimate, collapsed
 from fedsiege.store.store import Store
 
 

@@ -7,8 +7,8 @@ import pytest
 from builders import ROOT
 from fedsiege.errors import UserError
 from fedsiege.plan.planner import make_plan
-from fedsiege.study.fields import Settings
-from fedsiege.study.files import load
+from fedsiege.settings.fields import Settings
+from fedsiege.settings.files import load
 
 MANUAL = ROOT / "docs" / "settings.md"
 

@@ -9,9 +9,9 @@ import pytest
 from sklearn.preprocessing import StandardScaler
 
 from builders import ROOT
-from fedsiege.data.tables import files, prepare
+from fedsiege.data.tables.preparation import files, prepare
 from fedsiege.errors import UserError
-from fedsiege.study.tables import Tables
+from fedsiege.settings.table_files import Tables
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ from mlflow import MlflowClient
 
 from builders import carry_out, plan_of
 from fedsiege.errors import UserError
-from fedsiege.report.tracking import Tracker
+from fedsiege.pipeline.mirror import Tracker
 from test_worker import STUDY, interrupt
 
 
@@ -57,7 +57,7 @@ def test_a_broken_mlflow_store_is_an_error_that_loses_no_run(tmp_path, store, mo
 KILLED_IN_A_MIGRATION = """
 import os
 from sqlalchemy import Engine, event
-from fedsiege.report.tracking import _connect
+from fedsiege.pipeline.mirror import _connect
 
 @event.listens_for(Engine, "before_cursor_execute")
 def die(connection, cursor, statement, *rest):

@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional
 
 from builders import PAPER_ATTACKS, cells, data_for
-from fedsiege.streams import Stream
-from fedsiege.vertical.defenses import Defense
+from fedsiege.numerics.streams import Stream
+from fedsiege.vertical.server.defense import Defense
 from fedsiege.vertical.trainer import Run, Trainer, batches
 from reference import PlainRun, tamper
 

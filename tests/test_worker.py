@@ -14,9 +14,9 @@ from fedsiege.errors import UserError
 from fedsiege.store import views
 from fedsiege.store.records import read
 from fedsiege.store.store import Store
-from fedsiege.study.compute import Compute
+from fedsiege.settings.compute import Compute
 from fedsiege.vertical import footprint
-from fedsiege.vertical.tables import SplitData
+from fedsiege.vertical.split_data import SplitData
 from fedsiege.vertical.trainer import Run, Trainer
 from fedsiege.worker import devices, gpus
 from fedsiege.worker.jobs import run_job

@@ -33,7 +33,7 @@ def run_study(
     import pandas as pd
 
     from fedsiege.pipeline import local
-    from fedsiege.study.files import from_text, load
+    from fedsiege.settings.files import from_text, load
 
     if isinstance(study, Mapping):
         text = json.dumps(dict(study), indent=1, ensure_ascii=False, default=_plain)
@@ -42,7 +42,7 @@ def run_study(
         request = load(Path(study))
     store = store or os.environ.get("FEDSIEGE_STORE")
     plan, folder = local.plan_request(request), Path(store) if store else None
-    with local.carried_out(plan, Path(out), folder, jobs, track) as results:
+    with local.carried_out(plan, local.Options(Path(out), folder, jobs, track)) as results:
         frames = {name: own.frames["results.csv"] for name, own in results.sections.items()}
     joined = pd.concat(frames, names=["study"]).reset_index("study", drop=not request.suite)
     return joined.reset_index(drop=True)

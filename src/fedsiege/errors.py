@@ -1,4 +1,4 @@
-"""The one kind of failure that is shown without a traceback."""
+"""The failures that are shown without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,13 @@ from difflib import get_close_matches
 
 class UserError(Exception):
     """Something that the user can mend. The message names the file, the place and the cure."""
+
+
+class OutOfTime(Exception):
+    """The time limit has come, and work remains. All that was done so far is stored."""
+
+    STATUS = 75
+    """The exit status that asks to be run again (EX_TEMPFAIL)."""
 
 
 def suggest(word: object, choices: Iterable[str], most: int | None = None) -> str:

@@ -1,8 +1,8 @@
 """The types that a user's attack or defense works with. See docs/extending.md."""
 
-from fedsiege.streams import Stream
-from fedsiege.vertical.attacks import View
-from fedsiege.vertical.defenses import Batch, Defense, Setup
-from fedsiege.vertical.server import Lesson, Server
+from fedsiege.numerics.streams import Stream
+from fedsiege.vertical.party.attack import View
+from fedsiege.vertical.server.defense import Batch, Defense, Setup, Verdict
+from fedsiege.vertical.server.network import Lesson, Server
 
-__all__ = ["Batch", "Defense", "Lesson", "Server", "Setup", "Stream", "View"]
+__all__ = ["Batch", "Defense", "Lesson", "Server", "Setup", "Stream", "Verdict", "View"]

@@ -1,55 +1,5 @@
-"""The `fedsiege` command. Imports wait until a command needs them, so that `--help` is quick."""
+"""The `fedsiege` command."""
 
-import errno
-import io
-import sys
-from typing import Annotated
+from fedsiege.cli.app import main
 
-import typer
-
-from fedsiege.cli import catalog, steps, store, studies, tables
-from fedsiege.errors import UserError
-
-app = typer.Typer(
-    help="See how federated learning stands up to a hostile participant.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-for command in (tables.assess, tables.predict, studies.run, studies.plan, studies.init):
-    app.command()(command)
-app.command("list")(catalog.show)
-app.add_typer(store.app, name="store")
-app.add_typer(steps.app, name="step", hidden=True)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(version("fedsiege"))
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
-    pass
-
-
-def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a name's letters
-    try:
-        app()
-    except UserError as error:
-        sys.exit(f"Error: {error}")
-    except (PermissionError, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
-        sys.exit(f"Error: {error.filename}: {error.strerror}. Choose a folder that you can write.")
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
-            raise
-        sys.exit(f"Error: {error}. Free some space and run the same command; no run is lost.")
+__all__ = ["main"]

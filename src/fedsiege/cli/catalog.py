@@ -1,7 +1,7 @@
 """Lists what a study can name, from the settings' own definitions."""
 
 from enum import StrEnum
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 import typer
 
@@ -15,7 +15,9 @@ class Topic(StrEnum):
 
 
 def alternatives(topic: Topic) -> list[Any]:
-    from fedsiege.study import attacks, datasets, defenses, methods, networks
+    from fedsiege.settings import datasets, fields
+    from fedsiege.settings.personalized import methods
+    from fedsiege.settings.vertical import attacks, defenses, networks
 
     unions: dict[Topic, list[Any]] = {
         Topic.ATTACKS: [attacks.AttackSettings],
@@ -24,7 +26,8 @@ def alternatives(topic: Topic) -> list[Any]:
         Topic.NETWORKS: [networks.NetworkSettings],
         Topic.METHODS: [methods.Method],
     }
-    return list(dict.fromkeys(m for union in unions[topic] for m in get_args(get_args(union)[0])))
+    models = (model for union in unions[topic] for model in fields.alternatives(union).values())
+    return list(dict.fromkeys(models))
 
 
 def show(topic: Annotated[Topic, typer.Argument(show_default=False)]) -> None:
@@ -33,7 +36,7 @@ def show(topic: Annotated[Topic, typer.Argument(show_default=False)]) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from fedsiege.study.fields import plain
+    from fedsiege.settings.fields import plain
 
     table = Table("Name", "What it is", "Settings, with their defaults", show_lines=True)
     for model in alternatives(topic):

@@ -1,5 +1,6 @@
 """The hidden commands that rules and `fedsiege run` call, one for each kind of step."""
 
+import math
 import os
 import sys
 import threading
@@ -19,10 +20,11 @@ def open_store(context: typer.Context, store: Annotated[Path, typer.Option()]) -
 
 
 @app.command()
-def work(context: typer.Context, job: str) -> None:
+def work(context: typer.Context, job: str, start: float = 0.0, end: float = math.inf) -> None:
+    from fedsiege.worker.assignment import Slice
     from fedsiege.worker.jobs import run_job
 
-    run_job(context.obj.job(job), context.obj)
+    run_job(context.obj.job(job), context.obj, Slice(start, end))
 
 
 @app.command()
@@ -43,15 +45,15 @@ def tables(context: typer.Context, plan: str, folder: Path) -> None:
 @app.command()
 def track(context: typer.Context, plan: str, receipt: Path) -> None:
     from fedsiege.pipeline.local import log_runs
-    from fedsiege.pipeline.workflow import tracking_stamp
+    from fedsiege.pipeline.mlflow_store import stamp
 
     log_runs(context.obj.outline(plan), context.obj)
-    receipt.write_text(tracking_stamp())
+    receipt.write_text(stamp())
 
 
 @app.command()
 def follow(context: typer.Context, plan: str) -> None:
-    from fedsiege.report.tracking import Tracker
+    from fedsiege.pipeline.mlflow_mirror import Mirror
 
     stop = threading.Event()
 
@@ -60,4 +62,4 @@ def follow(context: typer.Context, plan: str) -> None:
         stop.set()
 
     threading.Thread(target=wait_for_end_of_input, daemon=True).start()
-    Tracker(context.obj.outline(plan), context.obj).follow(stop)
+    Mirror(context.obj.outline(plan), context.obj).follow(stop)

@@ -10,7 +10,7 @@ from fedsiege.cli.options import StudyFile, Suite
 from fedsiege.errors import UserError, suggest
 
 if TYPE_CHECKING:
-    from fedsiege.plan.graph import Outline
+    from fedsiege.plan.planner import Plan
     from fedsiege.store.store import Store
 
 app = typer.Typer(help="Show, check and tidy the stored runs.", no_args_is_help=True)
@@ -45,30 +45,50 @@ def _views(store: "Store") -> Path:
     return ARTIFACTS if store.root == Store.named_or(default).root else store.root / ARTIFACTS
 
 
-def _every_suite(file: Path) -> list["Outline"]:
+def _plan(file: Path, suite: str | None, store: "Store") -> "Plan":
     from fedsiege.pipeline.local import plan_file
-    from fedsiege.study.files import load
+    from fedsiege.store.migration import adopt_former
 
-    return [plan_file(file, suite).outline for suite in load(file).suites or [None]]
+    plan = plan_file(file, suite)
+    adopt_former(plan, store)
+    return plan
 
 
 def _size(files: list[Path]) -> str:
-    from fedsiege.study.fields import counted
+    from fedsiege.settings.fields import counted
 
     return f"{counted(len(files), 'file')}, {sum(f.stat().st_size for f in files) / 1e6:,.1f} MB"
 
 
 @app.command()
 def status(study: StudyFile = PARAMS, suite: Suite = None, folder: Folder = None) -> None:
-    """Count the runs that are done, started and pending, and the files that are stale."""
-    from fedsiege.pipeline.local import plan_file
+    """Count the runs that are done, started, pending and outdated, and the stale files."""
+    from fedsiege.settings.fields import counted
     from fedsiege.store import upkeep
 
-    store, outline = _open(folder), plan_file(study, suite).outline
-    for name, own in outline.studies.items():
+    store = _open(folder)
+    plan = _plan(study, suite, store)
+    for name, own in plan.outline.studies.items():
         runs = upkeep.progress(own.rows, store)
         print(f"{name}: {runs.done:,} done, {runs.started:,} started, {runs.pending:,} pending")
-    print(f"Stale, for these settings and this code: {_size(upkeep.stale(store, [outline]))}")
+    surplus = upkeep.surplus(store, [plan])
+    runs_outdated = counted(len(surplus.outdated_runs()), "run")
+    print(
+        f"Outdated, since their code has changed: {runs_outdated}, in {_size([*surplus.outdated])}"
+    )
+    print(f"Stale, since these settings do not ask for them: {_size(surplus.stale)}")
+
+
+@app.command()
+def outdated(study: StudyFile = PARAMS, suite: Suite = None, folder: Folder = None) -> None:
+    """Print the outdated runs as CSV, with their settings, scores and provenance."""
+    from fedsiege.analysis.runs import record_frame
+    from fedsiege.report.formats import csv_bytes
+    from fedsiege.store import upkeep
+
+    store = _open(folder)
+    runs = upkeep.surplus(store, [_plan(study, suite, store)]).outdated_runs()
+    print(csv_bytes(record_frame(runs)).decode(), end="")
 
 
 @app.command()
@@ -77,11 +97,14 @@ def verify(folder: Folder = None, yes: Yes = False) -> None:
     from fedsiege.store import upkeep
 
     store = _open(folder)
-    found = dict(upkeep.damaged(store))
+    checked = dict(upkeep.verify(store))
+    found = {file: reason for file, reason in checked.items() if isinstance(reason, str)}
+    if early := sum(not isinstance(own, str) and own.format == 1 for own in checked.values()):
+        print(f"{early:,} files have format 1, whose checksum covers the tensors but no score.")
     for file, reason in found.items():
         print(f"{file}: damaged ({reason})")
     if not found:
-        print(f"All {len(store.finished()) + len(store.started()):,} files are intact.")
+        print(f"All {len(checked):,} files are intact.")
     elif yes:
         with store.in_use(alone=True):
             results = [file.stem for file in found if file == store.file(file.stem)]
@@ -105,11 +128,12 @@ def forget(
     yes: Yes = False,
 ) -> None:
     """Delete chosen runs, so that they are trained again."""
-    from fedsiege.pipeline.local import plan_file
-    from fedsiege.store import upkeep
-    from fedsiege.study.fields import counted
+    from fedsiege.settings.fields import counted
+    from fedsiege.store import migration, upkeep
 
-    store, outline = _open(folder), plan_file(study, suite).outline
+    store = _open(folder)
+    plan = _plan(study, suite, store)
+    outline = plan.outline
     held = store.finished() | store.started()
     rows = [
         (row, {k: str(v) for k, v in row.columns.items()} | {"study": name, "key": row.key})
@@ -128,7 +152,10 @@ def forget(
     if yes:
         with store.in_use(alone=True):
             keys = [key for row in chosen.values() for key in row.parts.values()]
-            upkeep.forget(keys, store, _views(store))
+            former = migration.former_keys(plan)
+            upkeep.forget(
+                [*keys, *(old for key in keys for old in former[key])], store, _views(store)
+            )
     runs = counted(len(chosen), "run")
     print(f"Forgot {runs}." if yes else f"Would forget {runs}. Add --yes to do so.")
 
@@ -142,21 +169,29 @@ def prune(
     suite: Annotated[
         list[str] | None, typer.Option(help="Keep only these suites. Default: all of each file.")
     ] = None,
+    outdated: Annotated[
+        bool, typer.Option("--outdated", help="Also delete the runs of code that has changed.")
+    ] = False,
     folder: Folder = None,
     yes: Yes = False,
 ) -> None:
-    """Delete what no suite of these files asks for."""
-    from fedsiege.pipeline.local import plan_file
+    """Delete what no suite of these files asks for. Outdated runs stay, unless you name them."""
+    from fedsiege.settings.files import load
     from fedsiege.store import upkeep
 
-    store, outlines = _open(folder), []
+    store, plans = _open(folder), []
     for file in studies or [PARAMS]:
         try:
-            outlines += [plan_file(file, s).outline for s in suite] if suite else _every_suite(file)
+            plans += [_plan(file, own, store) for own in suite or load(file).suites or [None]]
         except UserError as error:
             cure = "Nothing was deleted. Mend that, or name the suites to keep with --suite."
             raise UserError(f"{error}\n{cure}") from None
-    files = upkeep.stale(store, outlines)
+    surplus = upkeep.surplus(store, plans)
+    files, kept = surplus.stale, [*surplus.outdated, *surplus.supporting]
+    if outdated:
+        files += kept
+    elif kept:
+        print(f"Outdated runs stay, with their data: {_size(kept)}. --outdated deletes them too.")
     for kind, count in Counter(map(upkeep.describe, files)).most_common():
         print(f"{count:>7,}  {kind}")
     size = _size(files)

@@ -25,19 +25,29 @@ def run(
     store: StoreFolder = None,
     jobs: Jobs = None,
     suite: Suite = None,
+    time_limit: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            metavar="SECONDS",
+            help="Stop at a checkpoint near this limit. If work remains, exit with status 75.",
+        ),
+    ] = None,
 ) -> None:
     """Train what a study still lacks, and write its results."""
     from fedsiege.pipeline import local
+    from fedsiege.worker.assignment import Slice
 
-    planned = local.plan_file(study, suite)
-    with local.carried_out(planned, out, store, jobs, track) as results:
+    options = local.Options(out, store, jobs, track, Slice.from_now(time_limit))
+    planned = local.plan_file(study, suite, sliced=time_limit is not None)
+    with local.carried_out(planned, options) as results:
         show(results.headline, out)
 
 
 def plan(study: StudyFile = Path("params.yaml"), suite: Suite = None) -> None:
     """Check the settings and list every cell, with a rough cost. Trains nothing."""
     from fedsiege.pipeline import local
-    from fedsiege.study.fields import counted
+    from fedsiege.settings.fields import counted
 
     planned = local.plan_file(study, suite)
     for name, outline in planned.outline.studies.items():

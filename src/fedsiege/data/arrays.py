@@ -1,8 +1,10 @@
 """The form in which data passes from a source to a partition."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -25,3 +27,15 @@ class Source:
     classes: list[str]
     origin: str = "official"
     """Anything but "official" is shown beside every figure that is measured on this data."""
+
+    def pooled(self) -> Samples:
+        """The training rows, then the test rows."""
+        inputs = np.concatenate([self.train.inputs, self.test.inputs])
+        return Samples(inputs, np.concatenate([self.train.labels, self.test.labels]))
+
+
+def sizes(partition: Mapping[str, Array]) -> dict[str, object]:
+    """A partition's rows, and the test accuracy of always guessing the commonest class."""
+    rows = {split: len(partition[f"{split}/labels"]) for split in ("train", "test")}
+    majority = np.bincount(partition["test/labels"]).max() / rows["test"]
+    return {"rows": rows, "majority": float(majority)}

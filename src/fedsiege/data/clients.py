@@ -4,7 +4,7 @@ import numpy as np
 
 from fedsiege.data.arrays import Array
 from fedsiege.errors import UserError
-from fedsiege.study.federation import ClientSplit, Clusters
+from fedsiege.settings.personalized.cell import ClientSplit, Clusters
 
 MAX_DRAWS = 5000
 TEST_SHARE = 0.2

@@ -8,8 +8,8 @@ from sklearn.preprocessing import StandardScaler
 
 from fedsiege.data.arrays import Array, Samples, Source
 from fedsiege.errors import UserError
-from fedsiege.study.cell import FeatureSplit
-from fedsiege.study.datasets import Bcw, ImageFiles
+from fedsiege.settings.datasets import ImageFiles, NumericTable
+from fedsiege.settings.vertical.cell import FeatureSplit
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def subsample(samples: Samples, rows: int | None, setting: str) -> Samples:
     return samples.take(np.sort(np.argsort(position, kind="stable")[:rows]))
 
 
-def standardize(train: Samples, test: Samples, settings: Bcw) -> tuple[Samples, Samples]:
+def standardize(train: Samples, test: Samples, settings: NumericTable) -> tuple[Samples, Samples]:
     scaler = StandardScaler().fit(train.inputs)
     test_scaler = StandardScaler().fit(test.inputs) if settings.test_scaler == "refit" else scaler
     low, high = settings.input_range or (-np.inf, np.inf)
@@ -54,7 +54,7 @@ def standardize(train: Samples, test: Samples, settings: Bcw) -> tuple[Samples, 
 
 def partition(source: Source, settings: FeatureSplit) -> Partition:
     train, test, dataset = source.train, source.test, settings.dataset
-    if isinstance(dataset, Bcw):
+    if isinstance(dataset, NumericTable):
         train, test = standardize(train, test, dataset)
     if isinstance(dataset, ImageFiles):
         train = subsample(train, dataset.train_rows, "train_rows")
@@ -71,4 +71,6 @@ def partition(source: Source, settings: FeatureSplit) -> Partition:
         arrays[f"{split}/labels"] = samples.labels
         for party, share in enumerate(np.split(samples.inputs, cuts, axis=-1)):
             arrays[f"{split}/party{party}"] = share
-    return Partition(arrays, dataset.input_range if isinstance(dataset, Bcw) else (0.0, 1.0))
+    return Partition(
+        arrays, dataset.input_range if isinstance(dataset, NumericTable) else (0.0, 1.0)
+    )

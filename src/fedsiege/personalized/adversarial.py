@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 
 from fedsiege.data.arrays import Array
+from fedsiege.numerics.streams import generator
 from fedsiege.personalized import propagation
 from fedsiege.personalized.clients import Images
-from fedsiege.streams import generator
-from fedsiege.study.federation import AdversarialTraining
+from fedsiege.settings.personalized.cell import AdversarialTraining
 
 
 def draw_caps(settings: AdversarialTraining, clients: int, seed: int) -> Array:

@@ -7,8 +7,9 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from fedsiege.personalized.networks import Network, State, select
-from fedsiege.study.federation import Prediction
+from fedsiege.data.arrays import Array, Samples
+from fedsiege.personalized.networks.stack import Network, State, select
+from fedsiege.settings.personalized.cell import Prediction
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class Images:
     """[row, channel, height, width], in [0, 1]."""
     labels: Tensor
     sizes: tuple[int, ...]
+
+    @classmethod
+    def of(cls, samples: Samples, sizes: Array, device: torch.device) -> "Images":
+        pixels, labels = (torch.from_numpy(x).to(device) for x in (samples.inputs, samples.labels))
+        return cls(pixels / 255, labels, tuple(sizes.tolist()))
 
     @cached_property
     def owners(self) -> Tensor:

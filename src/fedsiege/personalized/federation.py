@@ -12,21 +12,28 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fedsiege.numerics.loading import require_tensors
+from fedsiege.numerics.sgd import sgd_step, stepped_rate
+from fedsiege.numerics.streams import generator, seed_default
 from fedsiege.personalized.adversarial import choose_rows
 from fedsiege.personalized.clients import Images, Pace, Predictors
-from fedsiege.personalized.networks import Network, State, select
+from fedsiege.personalized.networks.stack import Network, State, select
 from fedsiege.personalized.pgd import craft
-from fedsiege.sgd import sgd_step, stepped_rate
-from fedsiege.streams import generator, seed_default
-from fedsiege.study.federation import PersonalizedCell, Prediction
+from fedsiege.settings.personalized.cell import PersonalizedCell, Prediction
 
 MODEL = "model."
 MIXTURES = "mixtures"
+CAPS = "caps"
 
 
 def responsibilities(losses: Tensor, mixtures: Tensor) -> Tensor:
     """FedEM's E-step: how much each component answers for each image. All are [row, component]."""
     return (mixtures.log() - losses).softmax(dim=1)
+
+
+def milestones(rounds: int) -> list[int]:
+    """The rounds after which the learning rate falls tenfold."""
+    return [stop for stop in (rounds // 2, 3 * (rounds // 4)) if stop]
 
 
 def predictors(
@@ -37,6 +44,14 @@ def predictors(
     mixtures = state[MIXTURES]
     weights = mixtures if aggregates else torch.eye(len(mixtures)).to(mixtures)
     return Predictors.of(network, models, weights, how, pace)
+
+
+def require_result(cell: PersonalizedCell, network: Network, state: Mapping[str, Tensor]) -> None:
+    """A missing tensor would leave the network's own random one in its place."""
+    count = cell.components if cell.aggregates else cell.clients
+    members = cell.clients if cell.members == "clients" else cell.split.outsiders
+    shapes = {MODEL + name: (count, *shape) for name, shape in network.shapes.items()}
+    require_tensors(state, shapes | {MIXTURES: (members, cell.components)}, spare={CAPS})
 
 
 @dataclass(frozen=True)
@@ -88,6 +103,9 @@ class Federation:
         return self.result() | velocities | adversarial
 
     def load(self, state: Mapping[str, Tensor]) -> None:
+        shapes = {name: value.shape for name, value in self.state().items()}
+        count = int(state["replaced"].sum()) if "replaced" in state else 0
+        require_tensors(state, shapes | {"replacements": (count, *self._inputs.shape[1:])})
         self._replaced.copy_(state["replaced"])
         for name, value in self.state().items():
             value.copy_(state[name])
@@ -106,7 +124,7 @@ class Federation:
             ]
         )
         assert cell.training.learning_rate, "a cell's settings are resolved"
-        rate = stepped_rate(cell.training.learning_rate, cell.training.milestones, round)
+        rate = stepped_rate(cell.training.learning_rate, milestones(cell.training.rounds), round)
         seed_default(self._seed, f"dropout/{round}", train.pixels.device)
         merged = {name: torch.zeros_like(value) for name, value in self._models.items()}
         loss, seen = 0.0, 0

@@ -7,7 +7,18 @@ import torch
 from torch import Tensor
 
 from fedsiege.personalized.clients import Predictors
-from fedsiege.study.pgd import Loss, Pgd
+from fedsiege.settings.personalized.pgd import PIXELS_PER_UNIT, Loss, Pgd
+
+
+def radius(settings: Pgd) -> float:
+    """Epsilon in pixels."""
+    return settings.epsilon * PIXELS_PER_UNIT[settings.units]
+
+
+def stride(settings: Pgd) -> float:
+    """The step size in pixels."""
+    step = settings.step_size or 2.5 * settings.epsilon / max(1, settings.steps)
+    return step * PIXELS_PER_UNIT[settings.units]
 
 
 def badness(logits: Tensor, labels: Tensor, loss: Loss) -> Tensor:
@@ -32,8 +43,8 @@ def _unit(x: Tensor) -> Tensor:
 
 def project(change: Tensor, settings: Pgd) -> Tensor:
     if settings.norm == "linf":
-        return change.clamp(-settings.radius, settings.radius)
-    return change * (settings.radius / _length(change)).clamp(max=1)
+        return change.clamp(-radius(settings), radius(settings))
+    return change * (radius(settings) / _length(change)).clamp(max=1)
 
 
 def random_start(images: Tensor, settings: Pgd, random: torch.Generator) -> Tensor:
@@ -46,7 +57,7 @@ def random_start(images: Tensor, settings: Pgd, random: torch.Generator) -> Tens
     else:
         reach = torch.rand(len(images), 1, 1, 1, generator=random) ** (1 / size)
         noise = reach * _unit(torch.randn(shape, generator=random))
-    return settings.radius * noise.to(images)
+    return radius(settings) * noise.to(images)
 
 
 def pgd(
@@ -71,7 +82,7 @@ def pgd(
             (gradient,) = torch.autograd.grad(badness(model(x), labels, loss).sum(), x)
             gradient = gradient.nan_to_num().contiguous()
             step = gradient.sign() if signed else _unit(gradient)
-            moved = torch.add(x.detach(), step, alpha=sign * settings.stride)
+            moved = torch.add(x.detach(), step, alpha=sign * stride(settings))
             x = (images + project(moved - images, settings)).clamp(0, 1)
         candidates.append(x)
     if len(candidates) == 1:

@@ -4,21 +4,13 @@ Every threat uses the same images, the attackers' own test images, and scores th
 clients. The threats differ in the model that the images are crafted on.
 """
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
+from fedsiege.numerics.streams import generator
 from fedsiege.personalized.clients import Images, Predictors
 from fedsiege.personalized.pgd import craft
-from fedsiege.streams import generator
-from fedsiege.study.federation import Evaluation
-
-
-def uniform(predictors: Predictors, clients: int) -> Predictors:
-    """Every client attacks the even mixture of these models."""
-    models = predictors.weights.shape[1]
-    return replace(predictors, weights=predictors.weights.new_full((clients, models), 1 / models))
+from fedsiege.settings.personalized.cell import Evaluation
 
 
 def draw_targets(labels: Tensor, classes: int, target: int | str, seed: int) -> Tensor:

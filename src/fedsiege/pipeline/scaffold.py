@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from fedsiege.errors import UserError
-from fedsiege.plan.keys import PACKAGE
+from fedsiege.identity.code import PACKAGE
 
 FILES = (
     "Snakefile",

@@ -5,6 +5,7 @@ are made to agree with what really exists, so Snakemake never judges by names or
 """
 
 import shlex
+import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -14,27 +15,20 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fedsiege.errors import UserError
-from fedsiege.pipeline import steps
+from fedsiege.identity.digests import digest
+from fedsiege.pipeline import mlflow_store, readiness, steps
 from fedsiege.plan.graph import STAGES, Stage
-from fedsiege.plan.keys import digest
 from fedsiege.plan.planner import make_plan
-from fedsiege.report import manifest, tracking
+from fedsiege.report import manifest
+from fedsiege.settings.files import load
 from fedsiege.store import views
 from fedsiege.store.store import PIPELINE_STORE, Store, keys_in, write_atomically
-from fedsiege.study.files import load
 from fedsiege.worker import gpus
 
 HOME = Path(".fedsiege")
 RECEIPTS = HOME / "receipts"
 ARTIFACTS = Path("artifacts")
 RESULTS = Path("results")
-
-
-def tracking_stamp() -> str:
-    """Changes whenever the MLflow store may have: another address, or another database file."""
-    file = tracking.database()
-    status = file.stat() if file and file.exists() else None
-    return digest([tracking.tracking_uri(), status and (status.st_size, status.st_mtime_ns)])
 
 
 class Wiring:
@@ -100,7 +94,7 @@ class Workflow(Wiring):
         return [self.receipt(stage, job.id) for job in self._plan.jobs if job.stage == stage]
 
     def parents(self, job: str) -> list[str]:
-        keys = {key for node in self._jobs[job].nodes for key in node.parents.values()}
+        keys = self._jobs[job].parents
         return sorted({self.receipt(self._job_of[k].stage, self._job_of[k].id) for k in keys})
 
     def describe(self, job: str) -> str:
@@ -128,14 +122,23 @@ class Workflow(Wiring):
 
     def stop(self) -> None:
         self._running.close()
+        readiness.warn_of_changed_inputs(self._plan)
+
+    def fail(self) -> None:
+        """A failed job keeps Snakemake from the tables, so those of the finished runs come here."""
+        finished, runs = self.store.finished(), self._plan.runs()
+        if runs & finished and runs - finished:
+            subprocess.call(steps.command(self.store, "tables", self.id, str(RESULTS)))
+        self.stop()
 
     def _settle(self) -> None:
         outline = self._plan.outline
-        self.store.discard_truncated(self._plan.seconds)
+        manifest.refuse_inputs_in(RESULTS, outline, self._plan.inputs)
+        self.store.discard_truncated(self._plan.nodes)  # a view may have a whole copy
         for stage in STAGES:
             views.adopt(ARTIFACTS / stage, self.store)
+        readiness.prepare_store(self._plan, self.store)
         finished = self.store.finished()
-        self.store.freeze(outline)
         for job in self._plan.jobs:
             self.store.freeze(job)
             self._mark(self.receipt(job.stage, job.id), all(n.key in finished for n in job.nodes))
@@ -146,7 +149,7 @@ class Workflow(Wiring):
         complete = self._plan.runs() <= finished
         self._mark(self.receipt("tables"), complete and manifest.is_current(RESULTS, outline))
         tracked = Path(self.receipt("track"))
-        if tracked.exists() and not (complete and tracked.read_text() == tracking_stamp()):
+        if tracked.exists() and not (complete and tracked.read_text() == mlflow_store.stamp()):
             tracked.unlink(missing_ok=True)
 
     @staticmethod

@@ -1,19 +1,22 @@
 """The graph of work: nodes with keys, the jobs that carry them out, and the plan of a suite."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
 
-from fedsiege.plan.content import content_digest
-from fedsiege.plan.keys import code_digest, digest
-from fedsiege.study.attacks import Scope
-from fedsiege.study.compute import Compute
+from fedsiege.identity.content import content_digest
+from fedsiege.identity.digests import digest
+from fedsiege.identity.tokens import code_of
+from fedsiege.plan.components import components
+from fedsiege.settings.compute import Compute
+from fedsiege.settings.vertical.attacks import Scope
 
-FORMAT = 1
-"""The version of every file in a store."""
+FORMAT = 2
+"""The version of every file in a store. Format 1 had no checksum over a record."""
 
 Stage = Literal["download", "partition", "pretrain", "attacked", "defended", "evaluate"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -24,34 +27,60 @@ class Node(BaseModel):
 
     key: str
     task: str
-    """The function that computes it, `module.function` within `fedsiege.worker`."""
+    """What computes it, by its name in `identity/tokens.py`."""
     settings: dict[str, Any]
     seed: int | None
     parents: dict[str, str]
     """The keys that it is computed from, by role."""
-    modules: tuple[str, ...]
+    components: tuple[str, ...]
     code: str
-    """The digest of `modules` when the node was planned."""
+    """What stood for the components' code when the node was planned."""
     path: str | None = None
     """Where the user's data lies. The settings hold its digest."""
     files: dict[str, str] = {}
     """The same for a user's tables and code, by role."""
+    process: str | None = None
+    """If it runs a user's code: only nodes that agree on this share a process."""
 
 
-class Job(BaseModel):
-    """Nodes for one worker. A job is frozen in a file, so later edits do not reach it."""
+class Frozen(BaseModel):
+    """What is kept in a file for other processes, so that later edits do not reach them."""
 
     format: int = FORMAT
+
+    @cached_property
+    def text(self) -> str:
+        return self.model_dump_json()
+
+    @cached_property
+    def id(self) -> str:
+        """Its file's name, and a checksum of it."""
+        return frozen_id(self.text)
+
+
+def frozen_id(text: str) -> str:
+    return digest(text)[:12]
+
+
+class Job(Frozen):
+    """Nodes for one worker."""
+
     stage: Stage
     nodes: list[Node]
     compute: Compute
     cells: list[str]
     """What it covers, in words."""
+    rank: int
+    """The place of its earliest seed among a study's seeds. Lower ranks go first."""
 
     @cached_property
-    def id(self) -> str:
-        places = [(node.key, node.path, node.files) for node in self.nodes]
-        return digest([places, self.compute.model_dump(), self.cells])[:12]
+    def parents(self) -> set[str]:
+        return {key for node in self.nodes for key in node.parents.values()}
+
+    def ready(self, finished: Container[str]) -> list[Node]:
+        """The nodes that are missing, and whose parents are not."""
+        missing = (node for node in self.nodes if node.key not in finished)
+        return [node for node in missing if all(key in finished for key in node.parents.values())]
 
 
 class Row(BaseModel):
@@ -86,10 +115,9 @@ class StudyOutline(BaseModel):
     score: str = "accuracy"
 
 
-class Outline(BaseModel):
-    """What the views, the report and the tracker need to know of a plan. Also frozen in a file."""
+class Outline(Frozen):
+    """What the views, the report and the tracker need to know of a plan."""
 
-    format: int = FORMAT
     suite: str | None
     studies: dict[str, StudyOutline]
     keys: dict[Stage, list[str]]
@@ -97,9 +125,13 @@ class Outline(BaseModel):
     def rows(self) -> list[Row]:
         return [row for study in self.studies.values() for row in study.rows]
 
-    @cached_property
-    def id(self) -> str:
-        return digest(self.model_dump_json())[:12]
+
+def step_identity(task: str, settings: Mapping[str, Any], code: str) -> str:
+    return digest([task, settings, code])
+
+
+def node_key(identity: str, seed: int | None, parents: Mapping[str, str]) -> str:
+    return digest([identity, seed, parents])
 
 
 @dataclass(frozen=True)
@@ -109,7 +141,6 @@ class Step:
     stage: Stage
     task: str
     settings: dict[str, Any]
-    modules: tuple[str, ...]
     title: str
     stack: Hashable
     """Steps that agree on this can share a worker's stack."""
@@ -119,34 +150,58 @@ class Step:
     compute: Compute = field(default_factory=Compute)
     path: str | None = None
     files: dict[str, str] = field(default_factory=dict)
+    models: tuple[dict[str, Any], ...] = ()
+    """The settings of the trained models that an evaluation attacks."""
+    isolation: Literal["none", "cell", "run"] = "none"
+    """What gets a process of its own, because a user's code runs in it."""
+
+    @cached_property
+    def _components(self) -> tuple[str, ...]:
+        return components(self.task, self.settings, self.models)
 
     @cached_property
     def _identity(self) -> str:
-        return digest([self.task, self.settings, code_digest(self.modules)])
+        return step_identity(self.task, self.settings, code_of(self._components))
 
     def node(self, seed: int | None, parents: Mapping[str, str]) -> Node:
+        key = node_key(self._identity, seed, parents)
         return Node(
-            key=digest([self._identity, seed, parents]),
+            key=key,
             task=self.task,
             settings=self.settings,
             seed=seed,
             parents=dict(parents),
-            modules=self.modules,
-            code=code_digest(self.modules),
+            components=self._components,
+            code=code_of(self._components),
             path=self.path,
             files=self.files,
+            process={"none": None, "cell": self._identity, "run": key}[self.isolation],
         )
+
+
+@dataclass
+class Planned:
+    step: Step
+    node: Node
+    rank: int
+    """The earliest place that its seed has among the seeds of a study."""
 
 
 class Graph:
     """Collects nodes. One that several runs or studies ask for is kept once."""
 
     def __init__(self) -> None:
-        self.nodes: dict[str, tuple[Step, Node]] = {}
-        self.content = cache(content_digest)
-        """The digest of a data file or folder, read once for all studies."""
+        self.nodes: dict[str, Planned] = {}
+        self.inputs: dict[Path, str] = {}
 
-    def add(self, step: Step, seed: int | None = None, **parents: str) -> str:
+    def content(self, path: Path) -> str:
+        """The digest of a file or folder, read once for all studies."""
+        if path not in self.inputs:
+            self.inputs[path] = content_digest(path)
+        return self.inputs[path]
+
+    def add(self, step: Step, seed: int | None = None, rank: int = 0, **parents: str) -> str:
         node = step.node(seed, parents)
-        self.nodes.setdefault(node.key, (step, node))
+        planned = self.nodes.setdefault(node.key, Planned(step, node, rank))
+        planned.rank = min(planned.rank, rank)
         return node.key

@@ -1,16 +1,16 @@
 """The nodes of a personalized study: client partition, training, then attack evaluation."""
 
+from fedsiege.papers.departures import poster_role
 from fedsiege.plan.graph import Graph, Row, Step
 from fedsiege.plan.sources import add_source, add_weights
-from fedsiege.study.departures import poster_role
-from fedsiege.study.federation import (
+from fedsiege.settings.personalized.cell import (
     Classifier,
     ClientSplit,
     Evaluation,
     MobileNet,
     PersonalizedCell,
 )
-from fedsiege.study.personalized import PersonalizedStudy
+from fedsiege.settings.personalized.study import PersonalizedStudy
 
 _PASS_SECONDS = {"mlp": 3.5e-8, "cnn": 2.2e-7, "mobilenet_v2": 6e-6}
 """A rough cost of a forward and backward pass on one CPU core, per image and pixel."""
@@ -27,11 +27,6 @@ def _pass_seconds(cell: PersonalizedCell) -> float:
     return _rows(cell) * cell.components * cell.dataset.pixels * _PASS_SECONDS[cell.network.name]
 
 
-def _modules(cell: PersonalizedCell, *others: str) -> tuple[str, ...]:
-    names = ("federation", f"networks.{cell.network.name}", *others)
-    return ("fedsiege.numerics", *(f"fedsiege.personalized.{name}" for name in names))
-
-
 def _training(study: PersonalizedStudy, cell: PersonalizedCell, title: str) -> Step:
     passes = float(cell.training.rounds)
     if adversarial := cell.adversarial:
@@ -40,7 +35,6 @@ def _training(study: PersonalizedStudy, cell: PersonalizedCell, title: str) -> S
         stage="defended" if cell.adversarial else "pretrain",
         task="personalized.train",
         settings=cell.model_dump(mode="json"),
-        modules=_modules(cell),
         title=title,
         stack=cell,
         seconds=passes * _pass_seconds(cell),
@@ -52,13 +46,14 @@ def _evaluation(
     study: PersonalizedStudy, cell: PersonalizedCell, evaluation: Evaluation, title: str
 ) -> Step:
     attack = evaluation.attack
+    models = [cell, study.surrogate_cell()] if evaluation.threat == "external" else [cell]
     passes = 2 * attack.steps * attack.restarts * len(attack.losses)
     tested = min(0.2, cell.clients * attack.samples / _rows(cell))
     return Step(
         stage="evaluate",
         task="personalized.evaluate",
         settings=evaluation.model_dump(mode="json"),
-        modules=_modules(cell, "transfer"),
+        models=tuple(model.model_dump(mode="json") for model in models),
         title=f"{title}, {evaluation.threat} attack",
         stack=cell,
         seconds=tested * passes * _pass_seconds(cell),
@@ -69,8 +64,9 @@ def _evaluation(
 
 def _add_weights(graph: Graph, network: Classifier) -> dict[str, str]:
     """The parent that a pretrained network has."""
-    pretrained = isinstance(network, MobileNet) and network.pretrained
-    return {"weights": add_weights(graph, network)} if pretrained else {}
+    if isinstance(network, MobileNet) and network.pretrained:
+        return {"weights": add_weights(graph, network)}
+    return {}
 
 
 def add_study(graph: Graph, study: PersonalizedStudy) -> list[Row]:
@@ -80,7 +76,6 @@ def add_study(graph: Graph, study: PersonalizedStudy) -> list[Row]:
         stage="partition",
         task="data.share_rows",
         settings=study.model_dump(mode="json", include=set(ClientSplit.model_fields)),
-        modules=("fedsiege.data.clients",),
         title=shape,
         stack=inputs["source"],
         seconds=0.2,
@@ -94,15 +89,15 @@ def add_study(graph: Graph, study: PersonalizedStudy) -> list[Row]:
         training = _training(study, cell, title)
         role = poster_role(study, method)
         steps = {t: _evaluation(study, cell, e, title) for t, e in study.evaluations(cell).items()}
-        for seed in study.seeds:
-            data = inputs | {"data": graph.add(partition, seed, **inputs)}
-            parts = {"training": graph.add(training, seed, **data, **weights)}
+        for rank, seed in enumerate(study.seeds):
+            data = inputs | {"data": graph.add(partition, seed, rank, **inputs)}
+            parts = {"training": graph.add(training, seed, rank, **data, **weights)}
             for threat, step in steps.items():
                 models = {"victims": parts["training"]}
                 if threat == "external":
                     own = _add_weights(graph, outside.network)
-                    models["surrogate"] = graph.add(surrogate, seed, **data, **own)
-                parts[threat] = graph.add(step, seed, **data, **models)
+                    models["surrogate"] = graph.add(surrogate, seed, rank, **data, **own)
+                parts[threat] = graph.add(step, seed, rank, **data, **models)
             columns = {"dataset": study.dataset.name, "method": method.title, "seed": seed}
             rows.append(Row(columns=columns, parts=parts, role=role))
     return rows

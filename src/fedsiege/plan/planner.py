@@ -1,26 +1,22 @@
 """Turns a request into a plan. This is the only definition of the graph."""
 
-import math
-from collections import defaultdict
-from collections.abc import Container, Hashable
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from fedsiege.errors import UserError
-from fedsiege.plan import personalized, vertical
-from fedsiege.plan.graph import STAGES, Graph, Job, Node, Outline, Stage, Step, StudyOutline
-from fedsiege.study.datasets import NO_CELEBA
-from fedsiege.study.departures import departures
-from fedsiege.study.fields import counted
-from fedsiege.study.files import Request
-from fedsiege.study.suite import Study
-from fedsiege.study.vertical import VerticalStudy
+from fedsiege.papers.departures import departures
+from fedsiege.plan import batching, personalized, vertical
+from fedsiege.plan.graph import STAGES, Graph, Job, Node, Outline, StudyOutline
+from fedsiege.settings.fields import counted
+from fedsiege.settings.files import Request
+from fedsiege.settings.limits import MAX_RUNS
+from fedsiege.settings.suite import Study
+from fedsiege.settings.vertical.study import VerticalStudy
 
-MAX_RUNS = 200_000
-START_SECONDS = 4
-"""What it takes to start a worker."""
-SHORT_JOB_SECONDS = 10 * START_SECONDS
-"""Cheaper batches share a job."""
+SEED_BY_SEED_SECONDS = 3600
+"""A suite that costs more gives every cell its first seed before any cell gets a second."""
 LONG_SUITE_SECONDS = 4 * 3600
 
 
@@ -29,8 +25,13 @@ class Plan:
     outline: Outline
     jobs: list[Job]
     """In an order in which each job's parents come before it."""
+    nodes: dict[str, Node]
+    """By key, and likewise with parents first."""
     seconds: dict[str, float]
     gpu: bool
+    inputs: dict[Path, str]
+    """The digest of each file or folder that the plan rests on."""
+    obstacles: tuple[str, ...]
 
     def runs(self) -> set[str]:
         """The keys of every run's training and evaluations."""
@@ -42,26 +43,24 @@ class Plan:
         missing = sum(any(key not in finished for key in parts) for parts in runs.values())
         seconds = sum(cost for key, cost in self.seconds.items() if key not in finished)
         pending = (any(node.key not in finished for node in job.nodes) for job in self.jobs)
-        seconds += START_SECONDS * sum(pending)
+        seconds += batching.START_SECONDS * sum(pending)
         if not missing:
             return f"{counted(len(runs), 'run')}, all finished."
         cost = f"{seconds / 3600:,.0f} core-hours"
         if seconds < 2 * 3600:
             cost = f"{round(seconds / 60)} core-minutes" if seconds >= 90 else "a core-minute"
-        text = f"{counted(len(runs), 'run')}, {missing:,} to do: roughly {cost} on a CPU."
+        lines = [f"{counted(len(runs), 'run')}, {missing:,} to do: roughly {cost} on a CPU."]
         if seconds > LONG_SUITE_SECONDS and not self.gpu:
-            text += (
-                "\nWarning: no GPU was found, and this suite is meant for one. It can be stopped "
+            lines.append(
+                "Warning: no GPU was found, and this suite is long without one. It can be stopped "
                 "and resumed at any time."
             )
-        downloads = (node for job in self.jobs if job.stage == "download" for node in job.nodes)
-        if any(node.settings["name"] == "celeba" and not node.path for node in downloads):
-            text += f"\nWarning: the CelebA studies will fail. {NO_CELEBA}"
-        return text
+        lines += [f"Warning: some studies will fail. {obstacle}" for obstacle in self.obstacles]
+        return "\n".join(lines)
 
 
-def make_plan(request: Request, gpu: bool) -> Plan:
-    """`gpu` only decides how nodes are batched into jobs. Keys never depend on it."""
+def make_plan(request: Request, gpu: bool, sliced: bool = False) -> Plan:
+    """`gpu` and `sliced`, for work under a time limit, decide only how nodes are dealt into jobs."""
     count = sum(study.run_count() for study in request.studies.values())
     if count > MAX_RUNS:
         raise UserError(
@@ -69,15 +68,22 @@ def make_plan(request: Request, gpu: bool) -> Plan:
             "Use fewer seeds, attacks, attackers or defenses."
         )
     graph = Graph()
+    if request.file.is_file():
+        graph.content(request.file.absolute())
     studies = {name: _add_study(graph, study, gpu) for name, study in request.studies.items()}
-    keys: dict[Stage, list[str]] = {stage: [] for stage in STAGES}
-    for key, (step, _) in graph.nodes.items():
-        keys[step.stage].append(key)
+    seconds = {key: own.step.seconds for key, own in graph.nodes.items()}
+    seed_by_seed = sliced or sum(seconds.values()) > SEED_BY_SEED_SECONDS
+    stages = {s: [own for own in graph.nodes.values() if own.step.stage == s] for s in STAGES}
+    keys = {stage: [own.node.key for own in planned] for stage, planned in stages.items()}
+    obstacles = (study.dataset.obstacle() for study in request.studies.values())
     return Plan(
-        Outline(suite=request.suite, studies=studies, keys=keys),
-        [job for stage in STAGES for job in _jobs([graph.nodes[key] for key in keys[stage]])],
-        {key: step.seconds for key, (step, _) in graph.nodes.items()},
-        gpu,
+        outline=Outline(suite=request.suite, studies=studies, keys=keys),
+        jobs=[job for planned in stages.values() for job in batching.jobs(planned, seed_by_seed)],
+        nodes={key: own.node for key, own in graph.nodes.items()},
+        seconds=seconds,
+        gpu=gpu,
+        inputs=graph.inputs,
+        obstacles=tuple(dict.fromkeys(filter(None, obstacles))),
     )
 
 
@@ -87,37 +93,3 @@ def _add_study(graph: Graph, study: Study, gpu: bool) -> StudyOutline:
         rows = vertical.add_study(graph, study, gpu)
         return outline(preset=None, rows=rows, party_names=study.party_names, score=study.score)
     return outline(preset=study.preset, rows=personalized.add_study(graph, study))
-
-
-def _jobs(planned: list[tuple[Step, Node]]) -> list[Job]:
-    stacks: dict[Hashable, list[tuple[Step, Node]]] = defaultdict(list)
-    for step, node in planned:
-        stacks[step.stack, step.compute].append((step, node))
-    batches: list[list[tuple[Step, Node]]] = []
-    for members in stacks.values():
-        parts = math.ceil(len(members) / members[0][0].per_job)
-        size = math.ceil(len(members) / parts)
-        for start in range(0, len(members), size):
-            batch = members[start : start + size]
-            if batches and _fit_together(batches[-1] + batch):
-                batches[-1] += batch
-            else:
-                batches.append(batch)
-    return [
-        Job(
-            stage=batch[0][0].stage,
-            nodes=[node for _, node in batch],
-            compute=batch[0][0].compute,
-            cells=list(dict.fromkeys(step.title for step, _ in batch)),
-        )
-        for batch in batches
-    ]
-
-
-def _fit_together(batch: list[tuple[Step, Node]]) -> bool:
-    first, last = batch[0][0], batch[-1][0]
-    return (
-        (first.task, first.compute) == (last.task, last.compute)
-        and len(batch) <= (first.compute.runs_per_job or len(batch))
-        and sum(step.seconds for step, _ in batch) <= SHORT_JOB_SECONDS
-    )

@@ -1,20 +1,25 @@
 """The nodes of a vertical study: partition, pretraining, then attacked or defended training."""
 
+from pathlib import Path
+from typing import Literal
+
 from fedsiege.plan.graph import Graph, Row, Stage, Step
 from fedsiege.plan.sources import add_source, add_tables
-from fedsiege.study.attacks import ActiveAttack
-from fedsiege.study.cell import FeatureSplit, VerticalCell
-from fedsiege.study.compute import Compute
-from fedsiege.study.custom import Custom
-from fedsiege.study.datasets import Bcw
-from fedsiege.study.defenses import NoDefense
-from fedsiege.study.networks import ResNet
-from fedsiege.study.tables import Tables
-from fedsiege.study.vertical import VerticalStudy
+from fedsiege.settings.compute import Compute
+from fedsiege.settings.table_files import Tables
+from fedsiege.settings.vertical.attacks import ActiveAttack
+from fedsiege.settings.vertical.cell import FeatureSplit, VerticalCell
+from fedsiege.settings.vertical.defenses import NoDefense
+from fedsiege.settings.vertical.grid import entries
+from fedsiege.settings.vertical.networks import ResNet
+from fedsiege.settings.vertical.study import VerticalStudy
 
 MLP_RUNS_PER_JOB = 320
 TABLE_RUNS_PER_JOB = 64
 RESNET_RUNS_PER_GPU_JOB = 40
+LONE_RUNS_PER_JOB = 16
+LONE_COST = 20
+"""A small network that trains alone costs about this many times its share of a stack."""
 
 
 def epoch_seconds(cell: VerticalCell) -> float:
@@ -31,31 +36,31 @@ def epoch_seconds(cell: VerticalCell) -> float:
     return rows * cell.parties * 3.2e-6
 
 
-def _training(stage: Stage, cell: VerticalCell, title: str, compute: Compute, gpu: bool) -> Step:
-    parts = {"attack": cell.attack, "defense": cell.defense, "network": cell.network}
-    files = {role: str(own.file) for role, own in parts.items() if isinstance(own, Custom)}
-    modules = ["fedsiege.vertical.trainer", f"fedsiege.vertical.networks.{cell.network.name}"]
-    if "defense" not in files:
-        modules.append(f"fedsiege.vertical.defenses.{cell.defense.name}")
-    if cell.attackers and "attack" not in files:
-        modules.append(f"fedsiege.vertical.attacks.{cell.attack.name}")
-    epochs = cell.training.epochs - (0 if stage == "pretrain" else cell.training.clean_epochs)
-    per_job = MLP_RUNS_PER_JOB
+def _runs_per_job(cell: VerticalCell, gpu: bool) -> int:
     if isinstance(cell.network, ResNet):
-        per_job = RESNET_RUNS_PER_GPU_JOB if gpu else 1
-    elif isinstance(cell.dataset, Tables) and not gpu:
-        per_job = TABLE_RUNS_PER_JOB
+        return RESNET_RUNS_PER_GPU_JOB if gpu else 1
+    if cell.trains_alone:
+        return LONE_RUNS_PER_JOB
+    return TABLE_RUNS_PER_JOB if isinstance(cell.dataset, Tables) and not gpu else MLP_RUNS_PER_JOB
+
+
+def _training(stage: Stage, cell: VerticalCell, title: str, compute: Compute, gpu: bool) -> Step:
+    epochs = cell.training.epochs - (0 if stage == "pretrain" else cell.training.clean_epochs)
+    unstacked = cell.trains_alone and not isinstance(cell.network, ResNet)
+    isolation: Literal["none", "cell", "run"] = "none"
+    if cell.plugins():
+        isolation = "run" if cell.trains_alone else "cell"
     return Step(
         stage=stage,
         task="vertical.train",
         settings=cell.model_dump(mode="json"),
-        modules=(*modules, "fedsiege.numerics"),
         title=title,
-        stack=cell.clean(),
-        seconds=epochs * epoch_seconds(cell),
-        per_job=compute.runs_per_job or per_job,
+        stack=cell.stack(),
+        seconds=epochs * epoch_seconds(cell) * (LONE_COST if unstacked else 1),
+        per_job=compute.runs_per_job or _runs_per_job(cell, gpu),
         compute=compute,
-        files=files,
+        files={role: str(plugin.file) for role, plugin in cell.plugins().items()},
+        isolation=isolation,
     )
 
 
@@ -67,10 +72,9 @@ def _add_partition(graph: Graph, split: FeatureSplit) -> str:
         stage="partition",
         task="data.share_features",
         settings=split.model_dump(mode="json"),
-        modules=("fedsiege.data.features",),
         title=f"{split.dataset.name}, {split.parties} parties",
         stack=source,
-        seconds=0.1 if isinstance(split.dataset, Bcw) else 1,
+        seconds=0.1 if split.dataset.bundled else 1,
     )
     return graph.add(partition, source=source)
 
@@ -81,8 +85,10 @@ def add_study(graph: Graph, study: VerticalStudy, gpu: bool) -> list[Row]:
         for parties in study.party_counts
     }
     rows = []
-    for entry in study.entries():
+    for entry in entries(study):
         columns, cell, data = entry.columns, entry.cell, partitions[entry.cell.parties]
+        for plugin in cell.plugins().values():
+            graph.content(plugin.file or Path())
         network = f"{cell.dataset.name}, {cell.parties} parties, {cell.activation}"
         attack = "{attack} by {attacker}".format_map(columns) if cell.attackers else "none"
         title = f"{network}, attack {attack}, defense {columns['defense']}"
@@ -90,13 +96,13 @@ def add_study(graph: Graph, study: VerticalStudy, gpu: bool) -> list[Row]:
         pretraining = _training("pretrain", cell.pretraining(), network, study.compute, gpu)
         training = _training(stage, cell, title, study.compute, gpu)
         active = entry.attack if isinstance(entry.attack, ActiveAttack) else None
-        for seed in study.seeds:
+        for rank, seed in enumerate(study.seeds):
             parents = {"data": data}
             if cell.training.clean_epochs:
-                parents["start"] = graph.add(pretraining, seed, data=data)
+                parents["start"] = graph.add(pretraining, seed, rank, data=data)
             row = Row(
                 columns=columns | {"seed": seed},
-                parts={"training": graph.add(training, seed, **parents)},
+                parts={"training": graph.add(training, seed, rank, **parents)},
                 role=entry.defense.name,
                 attack=entry.attack.name,
                 scope=active.scope if active else None,

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
+from fedsiege.analysis import parties
+from fedsiege.analysis.board import Board
+from fedsiege.analysis.statistics import SCORE_NAMES
 from fedsiege.data.arrays import Array
-from fedsiege.report import parties
-from fedsiege.report.board import Board
 from fedsiege.report.figures import BLUE, ORANGE, png, wrapped
 from fedsiege.report.leaderboard import condition_name
-from fedsiege.report.statistics import SCORE_NAMES
 
 MAX_ROWS = 80
 MAX_PANELS = 12

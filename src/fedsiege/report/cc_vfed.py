@@ -6,11 +6,13 @@ from dataclasses import replace
 
 import pandas as pd
 
-from fedsiege.report import claims, published
+from fedsiege.identity.digests import digest
+from fedsiege.papers import cc_vfed as published
+from fedsiege.papers.cc_vfed import DATASETS, TABLES, UNDEFENDED, Experiment
+from fedsiege.report import claims
 from fedsiege.report.cells import Scores, layout, scores_of
 from fedsiege.report.figures import seed_figure
 from fedsiege.report.formats import csv_bytes
-from fedsiege.report.published import DATASETS, TABLES, UNDEFENDED, Experiment
 from fedsiege.store.records import Record
 
 
@@ -32,7 +34,7 @@ def files(records: Iterable[Record]) -> dict[str, bytes]:
     """The tables of each data set that has at least one matching run."""
     runs: dict[str | None, list[Record]] = defaultdict(list)
     for record in records:
-        runs[published.cell_of(record)].append(record)
+        runs[cell_of(record)].append(record)
     written: dict[str, bytes] = {}
     for dataset in DATASETS:
         tables = {number: e for number, e in TABLES.items() if e.dataset == dataset}
@@ -76,3 +78,11 @@ def _dataset_files(
     panels = {experiment.title: side for experiment, side in scores.items()}
     written[f"{dataset}.png"] = seed_figure(panels, 5, f"CC-VFed on {name}", overview)
     return written
+
+
+def cell_of(record: Record) -> str | None:
+    return digest(record.settings) if record.provenance["data_origin"] == "official" else None
+
+
+def published_value(record: Record) -> float | None:
+    return published.values().get(cell_of(record) or "")

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from fedsiege.analysis.statistics import CellScores, collapsed, describe_mean
 from fedsiege.report.formats import TextTable
-from fedsiege.report.statistics import CellScores, collapsed, describe_mean
 from fedsiege.store.records import Record
 
 Condition = tuple[str, str]

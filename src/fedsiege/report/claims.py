@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from fedsiege.analysis.statistics import CellScores, Estimate
+from fedsiege.papers.cc_vfed import ATTACKS, TABLES, UNDEFENDED, VARIANTS, Experiment
 from fedsiege.report.cells import Scores
 from fedsiege.report.formats import TextTable
-from fedsiege.report.published import ATTACKS, TABLES, UNDEFENDED, VARIANTS, Experiment
-from fedsiege.report.statistics import CellScores, Estimate
 
 _LABELS = [attack["label"] for attack in ATTACKS]
 CLEAN, NOISY, FLIPS = _LABELS[:1], _LABELS[1:3], _LABELS[3:]

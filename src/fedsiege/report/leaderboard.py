@@ -3,11 +3,11 @@
 from dataclasses import fields
 from typing import Any
 
-from fedsiege.report import parties
-from fedsiege.report.board import HARMFUL, Board, Share, Standing, difference
+from fedsiege.analysis import parties
+from fedsiege.analysis.board import HARMFUL, Board, Share, Standing, difference
+from fedsiege.analysis.statistics import SCORE_NAMES, Estimate, describe_mean
 from fedsiege.report.cells import Condition
 from fedsiege.report.formats import TextTable
-from fedsiege.report.statistics import SCORE_NAMES, Estimate, describe_mean
 
 
 def condition_name(condition: Condition) -> str:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedsiege.analysis.runs import StoredRun, cells_of
+from fedsiege.analysis.statistics import Estimate, describe_mean
+from fedsiege.papers import pfeddef as poster
 from fedsiege.plan.graph import StudyOutline
-from fedsiege.report import poster
 from fedsiege.report.formats import TextTable
 from fedsiege.report.personalized_figures import Point, heat_maps, tradeoff_figure
-from fedsiege.report.runs import StoredRun, cells_of
 from fedsiege.report.section import Picture, Section
-from fedsiege.report.statistics import Estimate, describe_mean
 from fedsiege.store.store import Store
 
 HEADINGS = {

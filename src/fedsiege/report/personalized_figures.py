@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from fedsiege.analysis.statistics import Estimate
 from fedsiege.data.arrays import Array
 from fedsiege.report.figures import png, wrapped
-from fedsiege.report.statistics import Estimate
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fedsiege.analysis.runs import StoredRun, caveat, cells_of, read_run
 from fedsiege.plan.graph import Outline, StudyOutline
 from fedsiege.report import cc_vfed, manifest, page, personalized, vertical
 from fedsiege.report.formats import csv_bytes, markdown_text
-from fedsiege.report.runs import StoredRun, caveat, cells_of, read_run
 from fedsiege.report.section import Section
+from fedsiege.settings.suite import PAPER_TABLES
+from fedsiege.settings.vertical.cell import PARTY_NAMES
 from fedsiege.store.store import Store
-from fedsiege.study.cell import PARTY_NAMES
-from fedsiege.study.suite import PAPER_TABLES
 
 HEADLINE_TABLES = (f"{PAPER_TABLES}/table_03.md", f"{PAPER_TABLES}/table_04.md")
 PAGE = "report.html"
@@ -95,6 +95,6 @@ def build(outline: Outline, store: Store, folder: Path) -> Results:
         files["metrics.json"] = json.dumps(metrics, indent=2).encode()
         files["curves.csv"] = csv_bytes(pd.concat([_overview(*item) for item in sections.items()]))
     files[PAGE] = page.render(outline.suite or next(iter(sections)), sections).encode()
-    manifest.replace_files(folder, outline, files)
+    manifest.replace_files(folder, files, manifest.version(outline))
     shown = [files[name].decode() for name in HEADLINE_TABLES if name in files and outline.suite]
     return Results(sections, "\n".join(shown or map(_headline, sections.values())))

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from fedsiege.analysis import findings, parties
+from fedsiege.analysis.board import Board, boards
+from fedsiege.analysis.runs import StoredRun, cells_of
+from fedsiege.analysis.statistics import SCORE_NAMES, CellScores, collapsed
 from fedsiege.plan.graph import StudyOutline
-from fedsiege.report import board_figures, findings, leaderboard, parties
-from fedsiege.report.board import Board, boards
+from fedsiege.report import board_figures, leaderboard
+from fedsiege.report.cc_vfed import published_value
 from fedsiege.report.cells import Condition, layout, scores_of
 from fedsiege.report.figures import seed_figure
 from fedsiege.report.formats import TextTable
-from fedsiege.report.published import published_value
-from fedsiege.report.runs import StoredRun, cells_of
 from fedsiege.report.section import Picture, Section
-from fedsiege.report.statistics import SCORE_NAMES, CellScores, collapsed
 from fedsiege.store.records import Record
 from fedsiege.store.store import Store
 

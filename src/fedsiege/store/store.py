@@ -1,6 +1,7 @@
 """The store's folders. Files enter by an atomic rename, so a reader never sees half of one."""
 
 import fcntl
+import json
 import os
 import shutil
 import sys
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from fedsiege.errors import UserError
-from fedsiege.plan.graph import Job, Outline
+from fedsiege.plan.graph import Frozen, Job, Outline, frozen_id
 from fedsiege.store import records
 from fedsiege.store.records import DamagedFile, Record
 
@@ -74,18 +75,31 @@ class Store:
         return keys_in(self.root / "finished")
 
     def record(self, key: str) -> Record:
-        return records.read_record(self.file(key))
+        return records.read_record(self._existing(key))
 
     def read(self, key: str) -> tuple[Record, dict[str, "Array"]]:
-        return records.read(self.file(key))
+        return records.read(self._existing(key))
+
+    def _existing(self, key: str) -> Path:
+        if not (file := self.file(key)).is_file():
+            raise UserError(
+                f"{file}: is missing from the store. Run its study again to compute it, or "
+                "restore it with dvc pull."
+            )
+        return file
+
+    def changed_since(self, moment: float) -> bool:
+        """Whether a result or a checkpoint has been stored since then."""
+        folders = (self.root / "finished", self.root / "checkpoints")
+        return any(folder.is_dir() and folder.stat().st_mtime >= moment for folder in folders)
 
     def finish(self, record: Record, arrays: Mapping[str, "Array"]) -> None:
         write_atomically(self.file(record.key), records.encode(record, arrays))
-        self._checkpoint(record.key).unlink(missing_ok=True)
+        self.checkpoint_file(record.key).unlink(missing_ok=True)
 
     def discard(self, key: str) -> None:
         self.file(key).unlink(missing_ok=True)
-        self._checkpoint(key).unlink(missing_ok=True)
+        self.checkpoint_file(key).unlink(missing_ok=True)
 
     def discard_truncated(self, keys: Iterable[str]) -> None:
         """What a crash or a failed copy cut short is computed again. This reads only headers."""
@@ -94,36 +108,48 @@ class Store:
                 print(f"{self.file(key)} is damaged, and will be computed again.", file=sys.stderr)
                 self.file(key).unlink(missing_ok=True)
 
-    def _checkpoint(self, key: str) -> Path:
+    def checkpoint_file(self, key: str) -> Path:
         return self.root / "checkpoints" / f"{key}{SUFFIX}"
 
     def started(self) -> set[str]:
         return keys_in(self.root / "checkpoints")
 
     def save_checkpoint(self, record: Record, arrays: Mapping[str, "Array"]) -> None:
-        write_atomically(self._checkpoint(record.key), records.encode(record, arrays))
+        write_atomically(self.checkpoint_file(record.key), records.encode(record, arrays))
 
     def checkpoint(self, key: str) -> tuple[Record, dict[str, "Array"]] | None:
         """None also for a damaged one: training again from the start gives the same result."""
         with suppress(FileNotFoundError, DamagedFile):
-            return records.read(self._checkpoint(key))
+            return records.read(self.checkpoint_file(key))
         return None
 
     def checkpoint_record(self, key: str) -> Record | None:
         with suppress(FileNotFoundError, DamagedFile):
-            return records.read_record(self._checkpoint(key))
+            return records.read_record(self.checkpoint_file(key))
         return None
 
-    def freeze(self, spec: Job | Outline) -> None:
-        file = self._spec(spec.id)
-        if not file.exists():
-            write_atomically(file, spec.model_dump_json().encode())
+    def freeze(self, spec: Frozen) -> None:
+        """A damaged file is written again."""
+        file, content = self._spec(spec.id), spec.text.encode()
+        if not (file.is_file() and file.read_bytes() == content):
+            write_atomically(file, content)
 
     def job(self, id: str) -> Job:
-        return Job.model_validate_json(self._spec(id).read_bytes())
+        return Job.model_validate_json(self._thaw(id))
 
     def outline(self, id: str) -> Outline:
-        return Outline.model_validate_json(self._spec(id).read_bytes())
+        return Outline.model_validate_json(self._thaw(id))
+
+    def _thaw(self, id: str) -> str:
+        file = self._spec(id)
+        text = file.read_text("utf-8", "replace") if file.is_file() else ""
+        if frozen_id(text) != id:
+            raise UserError(
+                f"{file}: is missing, damaged or from an earlier version of fedsiege. Run the "
+                "same command again, which writes it anew; finished runs are kept."
+            )
+        records.require_known_format(file, json.loads(text)["format"])
+        return text
 
     def _spec(self, id: str) -> Path:
         return self.root / "plans" / f"{id}.json"

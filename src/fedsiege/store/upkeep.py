@@ -1,13 +1,17 @@
-"""What a store holds that a plan does and does not need, and what is damaged."""
+"""What a store holds that a plan does and does not need, and what is outdated or damaged."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedsiege.plan.graph import Outline, Row
+from fedsiege.identity.code import source_file
+from fedsiege.identity.tokens import code_of, former_code_of, module_of
+from fedsiege.plan.components import ATTACKED_MODELS, components
+from fedsiege.plan.graph import Row
+from fedsiege.plan.planner import Plan
 from fedsiege.store import records
-from fedsiege.store.records import DamagedFile
+from fedsiege.store.records import DamagedFile, Record
 from fedsiege.store.store import SUFFIX, Store
 
 
@@ -31,11 +35,73 @@ def _stored_files(store: Store) -> list[Path]:
     return sorted(file for folder in folders for file in folder.glob(f"*{SUFFIX}"))
 
 
-def stale(store: Store, outlines: Iterable[Outline]) -> list[Path]:
-    """The files that none of these plans asks for, and what killed writers left behind."""
-    wanted = {key for outline in outlines for keys in outline.keys.values() for key in keys}
+@dataclass(frozen=True)
+class Surplus:
+    """The files that no plan asks for."""
+
+    outdated: dict[Path, Record]
+    """Made by code that has changed since, or from something that was."""
+    supporting: list[Path]
+    """Current, but needed to read an outdated run: its data, above all."""
+    stale: list[Path]
+    """The rest, and what killed writers left behind."""
+
+    def outdated_runs(self) -> list[Record]:
+        """Finished trainings and evaluations, without data and shared pretrainings."""
+        finished = (own for file, own in self.outdated.items() if file.parent.name == "finished")
+        return [record for record in finished if _is_run(record)]
+
+
+def _is_run(record: Record) -> bool:
+    if record.task == "vertical.train":
+        training = record.settings["training"]
+        return bool(training["epochs"] > training["clean_epochs"])
+    return record.task.startswith("personalized.")
+
+
+def surplus(store: Store, plans: Sequence[Plan]) -> Surplus:
+    wanted = {key: node for plan in plans for key, node in plan.nodes.items()}
     unwanted = [file for file in _stored_files(store) if file.stem not in wanted]
-    return unwanted + sorted(store.root.glob("*/.*.partial"))
+    found: dict[str, Record] = {}
+    for file in unwanted:
+        with suppress(DamagedFile, FileNotFoundError):
+            found[file.stem] = records.read_record(file)
+    plugins = {code for node in wanted.values() for code in _plugins(node.settings)}
+    settings = {key: node.settings for key, node in wanted.items()}
+    settings |= {key: record.settings for key, record in found.items()}
+    changed = {k for k, own in found.items() if not _is_current(own, settings, plugins)}
+    outdated = {key for key in found if changed & _lineage(key, found)}
+    needed = {ancestor for key in outdated for ancestor in _lineage(key, found)}
+    return Surplus(
+        {file: found[file.stem] for file in unwanted if file.stem in outdated},
+        [file for file in unwanted if file.stem in needed and file.stem not in outdated],
+        [file for file in unwanted if file.stem not in needed]
+        + sorted(store.root.glob("*/.*.partial")),
+    )
+
+
+def _plugins(settings: dict[str, object]) -> set[str]:
+    """The digests of the user's code that these settings name."""
+    return {own["code"] for own in settings.values() if isinstance(own, dict) and "code" in own}
+
+
+def _is_current(record: Record, settings: dict[str, dict[str, object]], plugins: set[str]) -> bool:
+    """A plug-in that no plan names any more may have been edited, so its runs count as outdated."""
+    try:
+        models = [settings[key] for role, key in record.parents.items() if role in ATTACKED_MODELS]
+        used = components(record.task, record.settings, models)
+        exists = all(source_file(module_of(component)) for component in used)
+    except KeyError:  # it names something that this version lacks
+        return False
+    if not (exists and _plugins(record.settings) <= plugins):
+        return False
+    return record.provenance["code"] in (code_of(used), former_code_of(used))
+
+
+def _lineage(key: str, found: dict[str, Record]) -> set[str]:
+    """The key, and those of its ancestors that are among `found`."""
+    parents = [parent for parent in found[key].parents.values() if parent in found]
+    return {key}.union(*(_lineage(parent, found) for parent in parents))
 
 
 def describe(file: Path) -> str:
@@ -48,13 +114,12 @@ def describe(file: Path) -> str:
     return f"{record.task} on {dataset.get('name', 'its data')}"
 
 
-def damaged(store: Store) -> Iterator[tuple[Path, str]]:
-    """Reads every file in full, and gives each bad one with the reason."""
+def verify(store: Store) -> Iterator[tuple[Path, Record | str]]:
+    """Reads every file in full, and gives its record, or else why it is damaged."""
     for file in _stored_files(store):
         try:
             with suppress(FileNotFoundError):  # a checkpoint whose run has just finished
-                if records.read(file)[0].key != file.stem:
-                    yield file, "it holds another key than its name says"
+                yield file, records.read(file)[0]
         except DamagedFile as error:
             yield file, error.reason
 

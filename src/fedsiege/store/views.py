@@ -1,5 +1,6 @@
 """Folders of links to the stored nodes that the current settings ask for. DVC versions these."""
 
+import filecmp
 from collections.abc import Collection
 from pathlib import Path
 
@@ -12,10 +13,15 @@ def adopt(view: Path, store: Store) -> None:
     for key in keys_in(view) - store.finished():
         file = view / f"{key}{SUFFIX}"
         try:
-            if read(file)[0].key == key:
-                link(file, store.file(key))
+            read(file)
+            link(file, store.file(key))
         except DamagedFile:
             file.unlink()
+
+
+def _same(first: Path, second: Path) -> bool:
+    """A link, or a copy such as DVC puts in its place."""
+    return first.samefile(second) or filecmp.cmp(first, second, shallow=False)
 
 
 def refresh(view: Path, store: Store, keys: Collection[str]) -> None:
@@ -27,5 +33,5 @@ def refresh(view: Path, store: Store, keys: Collection[str]) -> None:
         (view / f"{key}{SUFFIX}").unlink()
     for key in keys:
         file = view / f"{key}{SUFFIX}"
-        if key not in shown or file.stat().st_size != store.file(key).stat().st_size:
+        if key not in shown or not _same(file, store.file(key)):
             link(store.file(key), file)

@@ -1,8 +1,9 @@
 """How much memory a run takes, and so how narrow a stack can be."""
 
-from fedsiege.study.cell import VerticalCell
+from fedsiege.settings.vertical.cell import VerticalCell
 from fedsiege.vertical.model import network_module
-from fedsiege.vertical.tables import SplitData
+from fedsiege.vertical.schedule import batch_size
+from fedsiege.vertical.split_data import SplitData
 
 PADDED_BYTES = 1e9
 """If a CPU's narrowest padded stack would take more than this, each run trains alone.
@@ -14,13 +15,13 @@ Alone, a run rounds differently. So this is a constant, and no `compute` setting
 def run_bytes(cell: VerticalCell, data: SplitData) -> float:
     """An estimate of what one run adds to a stack at its peak."""
     rows, tested = len(data.train.labels), len(data.test.labels)
-    batch, joined = cell.training.batch_size_for(rows), cell.parties * cell.network.embedding
+    batch, joined = batch_size(cell.training, rows), cell.parties * cell.network.embedding
     estimate = network_module(cell).party_bytes
     parties: int = sum(estimate(cell.network, t.row_shape, batch) for t in data.train.tables)
-    server = 24 * joined * (joined + data.classes)
+    server = 24 * joined * (joined + data.task.outputs)
     order_and_hits = 48 * rows
     # A defense predicts for all test rows at once, with several copies of them alive.
-    held = 32 * (joined + data.classes) * (tested + cell.defense.rows_held(rows))
+    held = 32 * (joined + data.task.outputs) * (tested + cell.defense.rows_held(rows))
     return (parties + server + order_and_hits + held) * data.dtype.itemsize / 4
 
 

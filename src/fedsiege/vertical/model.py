@@ -1,122 +1,132 @@
-"""The parties, the server and the defense of a stack of runs, and one step of split learning."""
+"""The parties and the server of a stack of runs, and the tensors that they keep."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
 from importlib import import_module
 from types import ModuleType
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from fedsiege.custom import implementation
-from fedsiege.errors import UserError
-from fedsiege.sgd import Sgd
-from fedsiege.streams import Stream
-from fedsiege.study.cell import PARTY_NAMES, VerticalCell
-from fedsiege.vertical.defenses import Batch, Defense, Setup
-from fedsiege.vertical.link import Link
-from fedsiege.vertical.party import Party
-from fedsiege.vertical.server import Lesson, Server
-from fedsiege.vertical.tables import SplitData
+from fedsiege.numerics.loading import require_tensors
+from fedsiege.numerics.sgd import Sgd
+from fedsiege.numerics.streams import Stream
+from fedsiege.settings.vertical.cell import PARTY_NAMES, VerticalCell
+from fedsiege.vertical.party.adversary import Adversary
+from fedsiege.vertical.party.honest import HonestParty
+from fedsiege.vertical.server.coordinator import Coordinator, Roster
+from fedsiege.vertical.server.defense import Setup
+from fedsiege.vertical.server.network import Server
+from fedsiege.vertical.split_data import SplitData
 
 VELOCITY = "velocity."
-"""The prefix of the optimizers' state, which only an unfinished run needs."""
+"""The prefix of the optimizers' state."""
+
+
+@dataclass(frozen=True)
+class Run:
+    cell: VerticalCell
+    seed: int
+
+
+class Snapshot(Enum):
+    """Which of a run's tensors are stored."""
+
+    PRETRAINING = "pretraining"
+    """Those that exist in the clean epochs."""
+    CHECKPOINT = "checkpoint"
+    """All of them."""
+    RESULT = "result"
+    """Those that predictions need."""
 
 
 def network_module(cell: VerticalCell) -> ModuleType:
     return import_module(f"fedsiege.vertical.networks.{cell.network.name}")
 
 
-def _build_defense(cell: VerticalCell, setup: Setup) -> Defense:
-    build, settings = implementation("fedsiege.vertical.defenses", cell.defense, "build")
-    defense = build(settings, setup)
-    if not isinstance(defense, Defense):
-        raise UserError(f"{cell.defense.title}: build must return a fedsiege.extend.Defense.")
-    for name, value in defense.state_dict().items():
-        if value.shape[:1] != (setup.runs,):
-            raise UserError(
-                f"{cell.defense.title}: {name} has the shape {list(value.shape)}. "
-                "Give every parameter and buffer a first axis of length setup.runs."
-            )
-    return defense
-
-
 class SplitModel:
-    def __init__(self, cell: VerticalCell, seeds: Sequence[int], data: SplitData) -> None:
-        network, training, tables = network_module(cell), cell.training, data.train.tables
-        # Starting weights are drawn on the CPU, so that they are the same on every device.
-        self.parties = [
-            Party(
-                network.party(cell.network, table.row_shape, Stream(seeds, f"weights/{name}")),
-                mixed_precision=training.precision == "bfloat16",
-            )
-            for name, table in zip(PARTY_NAMES, tables, strict=False)
-        ]
-        joined = cell.parties * cell.network.embedding
-        top = network.server(joined, data.classes, cell.activation, Stream(seeds, "weights/server"))
-        setup = Setup(
-            seeds=tuple(seeds),
-            parties=cell.parties,
-            width=cell.network.embedding,
-            classes=data.classes,
-            rows=len(data.train.labels),
-            images=tables[0].is_image,
-            clean_epochs=training.clean_epochs,
+    """Starting weights are drawn on the CPU, so that they are the same on every device."""
+
+    def __init__(self, runs: Sequence[Run], data: SplitData) -> None:
+        """`runs` has an entry for each lane."""
+        self._cell, self._data = runs[0].cell, data
+        self._seeds = tuple(run.seed for run in runs)
+        cells, names = [run.cell for run in runs], PARTY_NAMES[: self._cell.parties]
+        self.honest = {name: self._party(index, name) for index, name in enumerate(names)}
+        self.adversary = Adversary(self.honest, cells, self._seeds, data.input_range)
+        present = [[name not in cell.absent for name in names] for cell in cells]
+        everyone = all(map(all, present))
+        roster = Roster(
+            self.adversary.parties, None if everyone else torch.tensor(present, device=data.device)
         )
-        self.defense = _build_defense(cell, setup)
+        self.coordinator = Coordinator(
+            self._cell, self._setup(), self._server(), data.train.labels, roster
+        )
 
-        bottoms = {name: p.network for name, p in zip(PARTY_NAMES, self.parties, strict=False)}
-        self._modules = nn.ModuleDict(
-            {"party": nn.ModuleDict(bottoms), "server": top, "defense": self.defense}
-        ).to(data.device, data.dtype)
+    def _party(self, index: int, name: str) -> HonestParty:
+        cell, data = self._cell, self._data
+        table, stream = data.train.tables[index], Stream(self._seeds, f"weights/{name}")
+        network = network_module(cell).party(cell.network, table.row_shape, stream)
+        network.to(data.device, data.dtype)
+        return HonestParty(network, table, data.test.tables[index], cell.training)
 
-        def optimizer(part: str) -> Sgd:
-            weights = dict(self._modules[part].named_parameters(prefix=part))
-            return Sgd(weights, training.momentum, training.weight_decay)
+    def _server(self) -> Server:
+        cell, data, module = self._cell, self._data, network_module(self._cell)
+        joined, stream = (
+            cell.parties * cell.network.embedding,
+            Stream(self._seeds, "weights/server"),
+        )
+        network = module.server(joined, data.task.outputs, cell.activation, stream)
+        weights = dict(network.to(data.device, data.dtype).named_parameters())
+        optimizer = Sgd(weights, cell.training.momentum, cell.training.weight_decay)
+        return Server(network, optimizer, module.LOG_SOFTMAX, data.task.loss)
 
-        self._party_optimizer = optimizer("party")
-        self.server = Server(top, optimizer("server"), network.LOG_SOFTMAX)
-        self.defense._optimizer = optimizer("defense")
-        self._optimizers = (self._party_optimizer, self.server.optimizer, self.defense._optimizer)
-        self.replays: dict[tuple[int, int], Callable[[Tensor], Tensor]] = {}
-        """Recorded training passes, by party and number of rows. A GPU's worker fills this."""
+    def _setup(self) -> Setup:
+        return Setup(
+            seeds=self._seeds,
+            parties=self._cell.parties,
+            width=self._cell.network.embedding,
+            classes=self._data.task.outputs,
+            rows=len(self._data.train.labels),
+            images=self._data.train.tables[0].is_image,
+            clean_epochs=self._cell.training.clean_epochs,
+        )
 
-    def begin_training(self, rate: float) -> None:
-        self._modules.train()
-        for optimizer in self._optimizers:
-            optimizer.rate = rate
+    def state(self, snapshot: Snapshot = Snapshot.CHECKPOINT) -> dict[str, Tensor]:
+        """The live tensors of the parties and the server, each with its run axis."""
+        server, defense = self.coordinator.server, self.coordinator.defense
+        parts = {f"party.{n}.": (p.network, p.optimizer) for n, p in self.honest.items()}
+        parts["server."] = server.network, server.optimizer
+        if snapshot is not Snapshot.PRETRAINING or self._cell.defense.changes_pretraining:
+            parts["defense."] = defense, self.coordinator.defense_optimizer
+        state: dict[str, Tensor] = {}
+        for prefix, (module, optimizer) in parts.items():
+            state |= module.state_dict(prefix=prefix)
+            state |= {VELOCITY + prefix + name: v for name, v in optimizer.velocities.items()}
+        if snapshot is not Snapshot.RESULT:
+            return state
+        scratch = (VELOCITY, *(f"defense.{start}" for start in defense.scratch))
+        return {name: value for name, value in state.items() if not name.startswith(scratch)}
 
-    def begin_inference(self) -> None:
-        self._modules.eval()
+    def attack_state(self, lane: int, snapshot: Snapshot) -> dict[str, Tensor]:
+        """Runs differ in their attacks, so these tensors have no run axis."""
+        return self.adversary.state(lane) if snapshot is Snapshot.CHECKPOINT else {}
 
-    def embed(self, inputs: Sequence[Tensor], link: Link) -> Tensor:
-        """The parties' embeddings, [run, row, party, width]. Rows are adjacent in memory."""
-        replays = self.replays if self._modules.training else {}
-        each = [
-            replays.get((index, x.shape[1]), party)(x).mT
-            for index, (party, x) in enumerate(zip(self.parties, inputs, strict=True))
-        ]
-        return link(each).permute(0, 3, 1, 2)
+    def load(self, runs: Sequence[Mapping[str, Tensor]], snapshot: Snapshot) -> None:
+        """Takes each run's stored tensors. Those that the snapshot lacks stay as they were built.
 
-    def step(self, batch: Batch) -> tuple[Lesson, Tensor]:
-        """One round of split learning (CC-VFed, section 2.1), with no wait for the device."""
-        embeddings = batch.embeddings
-        received = replace(batch, embeddings=embeddings.detach())
-        lesson, flagged = self.defense.train_batch(self.server, received)
-        weights = self._party_optimizer.parameters
-        self._party_optimizer.step(torch.autograd.grad(embeddings, weights, lesson.gradients))
-        return lesson, flagged
-
-    def state(self) -> dict[str, Tensor]:
-        """The live tensors that training changes, each with its run axis."""
-        velocities = {VELOCITY + n: v for o in self._optimizers for n, v in o.velocities.items()}
-        return self._modules.state_dict() | velocities
-
-    def only_for_training(self, name: str) -> bool:
-        return name.startswith((VELOCITY, *(f"defense.{start}" for start in self.defense.scratch)))
-
-    def load(self, runs: Sequence[Mapping[str, Tensor]]) -> None:
-        """Take each run's state. What pretraining or a finished run lacks stays as it was built."""
-        for name, tensor in self.state().items():
-            if name in runs[0] or not name.startswith(("defense.", VELOCITY)):
-                tensor.copy_(torch.stack([run[name] for run in runs]))
+        Lanes past the last run are padding, and take that run's tensors.
+        """
+        state = self.state(snapshot)
+        shapes = {name: value.shape[1:] for name, value in state.items()}
+        for lane, stored in enumerate(runs):
+            attack = self.attack_state(lane, snapshot)
+            require_tensors(
+                stored, shapes | {name: own.shape for name, own in attack.items()}, run=lane
+            )
+            for name, value in attack.items():
+                value.copy_(stored[name])
+        padded = [*runs, *[runs[-1]] * (len(self._seeds) - len(runs))]
+        for name, value in state.items():
+            value.copy_(torch.stack([stored[name] for stored in padded]))

@@ -3,15 +3,13 @@
 import ctypes
 import gc
 import platform
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
 
 from fedsiege.errors import UserError
-from fedsiege.numerics import make_repeatable
-from fedsiege.study.compute import Compute
+from fedsiege.numerics.repeatability import make_repeatable
+from fedsiege.settings.compute import Compute
 
 CPU_MEMORY_GB = 1.0
 GPU_MEMORY_SHARE = 0.8
@@ -64,22 +62,3 @@ def halved(stack: int, device: torch.device) -> int:
             "Free the device, or lower training.batch_size."
         ) from None
     return (stack + 1) // 2
-
-
-def can_record(device: torch.device) -> bool:
-    return device.type == "cuda"
-
-
-def record(module: nn.Module, example: Tensor) -> Callable[[Tensor], Tensor]:
-    """A CUDA graph of the module's training passes, for inputs shaped like `example`.
-
-    One launch then replaces hundreds of small kernels, whose launches would leave the GPU idle.
-    """
-    # The trial passes before a recording must not count towards the running statistics.
-    saved = [buffer.clone() for buffer in module.buffers()]
-    # Recording replaces a module's `forward`, so it gets a wrapper to alter.
-    replay = nn.Sequential(module).train()
-    torch.cuda.make_graphed_callables(replay, (example,))
-    for buffer, value in zip(module.buffers(), saved, strict=True):
-        buffer.copy_(value)
-    return replay

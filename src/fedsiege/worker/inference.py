@@ -1,6 +1,6 @@
 """Runs a stored vertical model on new features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,13 +9,16 @@ import torch
 
 from fedsiege.data.arrays import Array
 from fedsiege.errors import UserError
-from fedsiege.numerics import make_repeatable
-from fedsiege.plan.keys import digest, syntax
+from fedsiege.identity.digests import plugin_digest
+from fedsiege.numerics.repeatability import make_repeatable
+from fedsiege.settings.vertical.cell import VerticalCell
 from fedsiege.store.records import Record
-from fedsiege.study.cell import VerticalCell
-from fedsiege.vertical.scores import scores
-from fedsiege.vertical.tables import SplitData
-from fedsiege.vertical.trainer import Run, Trainer
+from fedsiege.store.store import Store
+from fedsiege.vertical.model import Run, Snapshot
+from fedsiege.vertical.split_data import SplitData
+from fedsiege.vertical.trainer import Trainer
+from fedsiege.worker.isolation import blaming
+from fedsiege.worker.stored_tensors import as_tensors, loading
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Inference:
 def _cell(record: Record, code: Sequence[Path]) -> VerticalCell:
     """A store holds only the digest of a user's code, so the user names the file again."""
     try:
-        files = {digest(syntax(file.read_bytes())): file for file in code}
+        files = {plugin_digest(file.read_bytes()): file for file in code}
     except (OSError, SyntaxError, ValueError) as error:
         raise UserError(f"--code: {error}. Give the Python file that the study named.") from None
     own = {}
@@ -48,32 +51,37 @@ def _cell(record: Record, code: Sequence[Path]) -> VerticalCell:
 
 
 def infer(
-    run: tuple[Record, Mapping[str, Array]],
-    partition: tuple[Record, Mapping[str, Array]],
+    store: Store,
+    key: str,
     features: Sequence[Array | None],
     labels: Array | None,
     code: Sequence[Path],
 ) -> Inference:
     """`features` is None for a party that the model does not use."""
     make_repeatable()
-    cell, facts, arrays = _cell(run[0], code), partition[0].result, dict(partition[1])
+    record, weights = store.read(key)
+    partition, arrays = store.read(record.parents["data"])
+    cell, facts = _cell(record, code), partition.result
     rows = next(len(own) for own in features if own is not None)
     arrays["test/labels"] = np.zeros(rows, np.int64)  # they only say how many rows there are
     for party, own in enumerate(features):
         nothing = np.zeros((rows, arrays[f"train/party{party}"].shape[1]), np.float32)
         arrays[f"test/party{party}"] = nothing if own is None else own
     data = SplitData.on_device(
-        {name: torch.tensor(array) for name, array in arrays.items()},
+        as_tensors(arrays),
         len(facts["classes"]),
         facts["input_range"],
         torch.device("cpu"),
         cell.training.precision,
     )
-    trainer = Trainer([Run(cell, run[0].seed or 0)], data)
-    trainer.load([{name: torch.tensor(array) for name, array in run[1].items()}])
-    logits, set_aside = trainer.logits(attacked=False), trainer.model.defense.set_aside
+    with blaming([str(plugin.file) for plugin in cell.plugins().values()]):
+        trainer = Trainer([Run(cell, record.seed or 0)], data)
+        with loading(store.file(key)):
+            trainer.load([as_tensors(weights)], Snapshot.RESULT)
+        logits = trainer.logits(attacked=False)
+    set_aside = trainer.model.coordinator.defense.set_aside
     scorable = labels is not None and len(set(labels)) > 1
-    measured = scores(logits, torch.tensor(labels)) if scorable else {}
+    measured = data.task.scores(logits, torch.tensor(labels)) if scorable else {}
     return Inference(
         logits[0].double().softmax(dim=1).numpy(),
         {name: value.item() for name, value in measured.items()},

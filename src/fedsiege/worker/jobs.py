@@ -1,61 +1,65 @@
 """Runs one frozen job. Whatever is already in the store is skipped."""
 
-import sys
 import time
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from importlib import import_module
 
-from fedsiege.errors import UserError
+from fedsiege.errors import OutOfTime, UserError
+from fedsiege.identity.tokens import MODULES, code_of
 from fedsiege.plan.graph import Job, Node
-from fedsiege.plan.keys import code_digest
 from fedsiege.store.store import Store
-from fedsiege.worker import gpus
+from fedsiege.worker import gpus, isolation
+from fedsiege.worker.assignment import Assignment, Slice
 
 DATA_STAGES = ("download", "partition")
-PROGRESS_SECONDS = 10
 
 
-class Assignment:
-    """What a task gets: the nodes of a job that are still missing, and a way to report."""
-
-    def __init__(self, job: Job, store: Store) -> None:
-        self.store = store
-        self.compute = job.compute
-        self.nodes: list[Node] = [n for n in job.nodes if not store.file(n.key).exists()]
-        self._name = f"{job.stage} {job.id}"
-        self._last_said = self._last_saved = time.monotonic()
-
-    def checkpoint_due(self) -> bool:
-        """Whether the epoch that just ended should be checkpointed."""
-        due = time.monotonic() - self._last_saved >= self.compute.checkpoint_seconds
-        if due:
-            self._last_saved = time.monotonic()
-        return due
-
-    def say(self, text: str) -> None:
-        print(f"{self._name}: {text}", file=sys.stderr, flush=True)
-        self._last_said = time.monotonic()
-
-    def progress(self, text: str) -> None:
-        if time.monotonic() - self._last_said >= PROGRESS_SECONDS:
-            self.say(text)
-
-
-def run_job(job: Job, store: Store) -> None:
+def run_job(job: Job, store: Store, time_slice: Slice = Slice()) -> None:  # noqa: B008 (frozen)
+    """Raises `OutOfTime` if the slice ends first."""
     # A worker that outlived its killed pipeline may still be at this job. Wait for it.
     with store.lock(job.id):
-        work = Assignment(job, store)
-        if not work.nodes:
+        nodes = job.ready(store.finished())
+        work = Assignment(job, nodes, store, time_slice)
+        if not nodes:
             work.say("nothing to compute")
             return
-        if any(code_digest(node.modules) != node.code for node in work.nodes):
+        if any(code_of(node.components) != node.code for node in nodes):
             raise UserError(
                 "The source code of fedsiege changed after this job was planned. "
                 "Run the same command again; finished runs are kept."
             )
+        work.stop_if_late()
         start = time.monotonic()
-        with nullcontext() if job.stage in DATA_STAGES else gpus.claim():
-            module, function = work.nodes[0].task.split(".")
-            getattr(import_module(f"fedsiege.worker.{module}"), function)(work)
-        seconds = time.monotonic() - start
-        work.say(f"computed {len(work.nodes)} of {len(job.nodes)} in {seconds:.0f} s")
+        try:
+            with nullcontext() if job.stage in DATA_STAGES else gpus.claim():
+                _carry_out_groups(job, nodes, store, time_slice)
+        finally:
+            done = sum(store.file(node.key).exists() for node in nodes)
+            work.say(f"computed {done} of {len(job.nodes)} in {time.monotonic() - start:.0f} s")
+
+
+def _carry_out(job: Job, nodes: Sequence[Node], store: Store, time_slice: Slice) -> None:
+    import_module(MODULES[nodes[0].task]).carry_out(Assignment(job, nodes, store, time_slice))
+
+
+def _carry_out_groups(job: Job, nodes: Sequence[Node], store: Store, time_slice: Slice) -> None:
+    """A user's code runs in processes of its own, where its faults reach no other run."""
+    groups: dict[str | None, list[Node]] = defaultdict(list)
+    for node in nodes:
+        groups[node.process].append(node)
+    if shared := groups.pop(None, None):
+        _carry_out(job, shared, store, time_slice)
+    faults = []
+    for own in groups.values():
+        if time_slice.is_over(store):
+            raise OutOfTime
+        task = partial(_carry_out, job, own, store, time_slice)
+        try:
+            isolation.run_apart(task, MODULES[own[0].task], list(own[0].files.values()))
+        except UserError as fault:
+            faults.append(str(fault))
+    if faults:
+        raise UserError("\n".join(dict.fromkeys(faults)))

@@ -7,8 +7,8 @@ import time
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 
+from fedsiege.identity.code import PACKAGE
 from fedsiege.plan.graph import Node
-from fedsiege.plan.keys import PACKAGE
 from fedsiege.store.records import Record
 
 LIBRARIES = ("fedsiege", "torch", "torchvision", "numpy", "scipy", "scikit-learn", "pillow")

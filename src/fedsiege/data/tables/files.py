@@ -14,12 +14,9 @@ import pandas as pd
 import pyarrow as pa
 
 from fedsiege.errors import UserError, suggest
-from fedsiege.study.tables import TableFile, folded
+from fedsiege.settings.limits import MAX_BYTES, MAX_CELLS, MAX_COLUMNS, MAX_ROWS
+from fedsiege.settings.table_files import TableFile, folded
 
-MAX_BYTES = 500_000_000
-MAX_ROWS = 1_000_000
-MAX_COLUMNS = 2_000
-MAX_CELLS = 30_000_000
 SEPARATORS = ",;\t|"
 HEAD_ROWS = 100
 """The separator and the header are looked for in this many rows."""

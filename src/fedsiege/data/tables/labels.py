@@ -10,10 +10,8 @@ from fedsiege.data.arrays import Array
 from fedsiege.data.tables.files import Sheet
 from fedsiege.data.tables.values import categories
 from fedsiege.errors import UserError, suggest
-from fedsiege.study.tables import LABELS, folded
-
-MAX_CLASSES = 100
-MIN_CLASS_ROWS = 4
+from fedsiege.settings.limits import MAX_CLASSES, MIN_CLASS_ROWS
+from fedsiege.settings.table_files import LABELS, folded
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from fedsiege.data.arrays import Array
-from fedsiege.data.tables import encoding, read_and_join
+from fedsiege.data.tables import encoding
 from fedsiege.data.tables.encoding import Column
+from fedsiege.data.tables.preparation import read_and_join
 from fedsiege.data.tables.values import Numbers, categories
 from fedsiege.errors import UserError
-from fedsiege.study.tables import LABELS, TableFile, Tables, folded
+from fedsiege.settings.table_files import LABELS, TableFile, Tables, folded
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def read(
     ]
     features = {}
     for party, columns in encodings.items():
-        if (role := "file" if settings.file else party) in sheets:
+        if (role := settings.role_of(party)) in sheets:
             sheet = sheets[role]
             names = [sheet.require(column.name, "which the model uses") for column in columns]
             cells = joined.cells[role][names]

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from torch import nn
 
-from fedsiege.personalized.networks import Network
-from fedsiege.study.federation import SmallCnn
+from fedsiege.personalized.networks.stack import Network
+from fedsiege.settings.personalized.cell import SmallCnn
 
 
 def build(settings: SmallCnn, shape: tuple[int, ...], classes: int) -> Network:

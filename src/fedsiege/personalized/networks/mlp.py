@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from fedsiege.personalized.networks import Network, State
-from fedsiege.study.federation import Perceptron
+from fedsiege.personalized.networks.stack import Network, State
+from fedsiege.settings.personalized.cell import Perceptron
 
 
 class _Stacked(Network):

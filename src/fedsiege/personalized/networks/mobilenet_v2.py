@@ -4,8 +4,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models import mobilenet_v2
 
-from fedsiege.personalized.networks import Network, State
-from fedsiege.study.federation import MobileNet
+from fedsiege.personalized.networks.stack import Network, State
+from fedsiege.settings.personalized.cell import MobileNet
 
 
 class _FastConvolution(nn.Conv2d):

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
-from fedsiege.custom import implementation
 from fedsiege.errors import UserError
-from fedsiege.streams import Stream, seed_default
-from fedsiege.study.networks import CustomNetwork
+from fedsiege.numerics.streams import Stream, seed_default
+from fedsiege.settings.vertical.networks import CustomNetwork
 from fedsiege.vertical.networks.mlp import LOG_SOFTMAX, server
+from fedsiege.vertical.plugins import entry_point
 
 __all__ = ["CPU_LANES", "LOG_SOFTMAX", "party", "party_bytes", "server"]
 
@@ -47,11 +47,13 @@ class Stacked(nn.Module):
 
 
 def party(settings: CustomNetwork, row_shape: tuple[int, ...], stream: Stream) -> nn.Module:
-    build, options = implementation(__package__ or "", settings, "build")
+    build, options = entry_point(settings)
     modules = []
     for draw in stream.uniform(2).tolist():
         seed_default(0, str(draw))
         modules.append(build(row_shape, settings.embedding, options))
+    if not isinstance(modules[0], nn.Module):
+        raise UserError(f"{settings.file}: build must return a torch.nn.Module.")
     trial = copy.deepcopy(modules[0]).eval()(torch.zeros(2, *row_shape))
     if trial.shape != (2, settings.embedding):
         raise UserError(

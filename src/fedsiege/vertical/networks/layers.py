@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fedsiege.streams import Stream
+from fedsiege.numerics.streams import Stream
 
 
 def kaiming_normal(stream: Stream, outputs: int, *inputs: int) -> nn.Parameter:

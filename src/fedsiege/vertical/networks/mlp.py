@@ -4,8 +4,8 @@ import math
 
 from torch import nn
 
-from fedsiege.streams import Stream
-from fedsiege.study.networks import Mlp
+from fedsiege.numerics.streams import Stream
+from fedsiege.settings.vertical.networks import Mlp
 from fedsiege.vertical.networks.layers import BatchNorm, Dense, Linear, server_layers
 
 CPU_LANES = 32

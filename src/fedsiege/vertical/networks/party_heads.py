@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from fedsiege.streams import Stream
+from fedsiege.numerics.streams import Stream
 from fedsiege.vertical.networks.layers import BatchNorm, Dense, Linear
 
 

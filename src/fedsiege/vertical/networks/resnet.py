@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fedsiege.errors import UserError
-from fedsiege.streams import Stream
-from fedsiege.study.networks import ResNet
+from fedsiege.numerics.streams import Stream
+from fedsiege.settings.vertical.networks import ResNet
 from fedsiege.vertical.networks.layers import BatchNorm, Linear, kaiming_normal, server_layers
 
 CPU_LANES = 1

@@ -1,0 +1,1 @@
+"""Stored runs in, numbers and findings out. Nothing here draws or formats a file."""

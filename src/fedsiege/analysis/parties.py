@@ -1,0 +1,64 @@
+"""What each run's defense concluded about each party."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fedsiege.analysis.runs import StoredRun
+from fedsiege.settings.vertical.cell import PARTY_NAMES
+
+EVALUATIONS = {"clean": "", "attacked": "attacked_"}
+"""The start of each evaluation's names in a record's result."""
+
+
+def flag_curves(run: StoredRun) -> list[list[float]]:
+    """For each party, the share of each epoch's batches in which it was flagged."""
+    letters = PARTY_NAMES[: run.columns["parties"]]
+    return [run.training.curves[f"flagged_{letter}"] for letter in letters]
+
+
+def hostile(run: StoredRun) -> list[bool]:
+    attackers = run.training.settings["attackers"]
+    return [letter in attackers for letter in PARTY_NAMES[: run.columns["parties"]]]
+
+
+def _from_flags(curve: Sequence[float]) -> dict[str, Any]:
+    """A party counts as named if it was flagged in most batches of the last epoch."""
+    since = len(curve)
+    while since and curve[since - 1] > 0.5:
+        since -= 1
+    named = since < len(curve)
+    return {
+        "standing": "distrusted" if named else "trusted",
+        "since_epoch": since if named else None,
+        "evidence": f"flagged in {curve[-1]:.0%} of the last epoch's batches",
+        "used": True,
+    }
+
+
+def verdicts(run: StoredRun, evaluation: str = "clean") -> list[dict[str, Any]]:
+    own = run.training.result.get(f"{EVALUATIONS[evaluation]}verdicts")
+    return own or [_from_flags(curve) for curve in flag_curves(run)]
+
+
+def distrusted(run: StoredRun, evaluation: str = "clean") -> list[bool]:
+    return [verdict["standing"] == "distrusted" for verdict in verdicts(run, evaluation)]
+
+
+def judges(runs: Sequence[StoredRun]) -> bool:
+    """Whether the defense of these runs ever points at a party."""
+    return any("verdicts" in r.training.result or any(map(any, flag_curves(r))) for r in runs)
+
+
+def rows(runs: Sequence[StoredRun], names: Sequence[str]) -> list[dict[str, Any]]:
+    """The lines of `parties.csv`. Flags are the same for both evaluations, and stand once."""
+    return [
+        run.columns
+        | {"evaluation": evaluation, "party": name, "attacks": attacks}
+        | verdict
+        | {"key": run.row.key}
+        for run in runs
+        for evaluation in (EVALUATIONS if "verdicts" in run.training.result else ["clean"])
+        for name, attacks, verdict in zip(
+            names, hostile(run), verdicts(run, evaluation), strict=False
+        )
+    ]

@@ -1,0 +1,67 @@
+"""A study's runs as the store holds them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from fedsiege.plan.graph import Row, StudyOutline
+from fedsiege.settings.datasets import DATASETS
+from fedsiege.settings.fields import flatten
+from fedsiege.store.records import Record
+from fedsiege.store.store import Store
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    row: Row
+    parts: dict[str, Record]
+
+    @property
+    def training(self) -> Record:
+        return self.parts["training"]
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return self.row.columns
+
+
+Cell = tuple[dict[str, Any], list[StoredRun]]
+"""The columns that name a cell, and its runs."""
+
+
+def read_run(row: Row, store: Store) -> StoredRun:
+    return StoredRun(row, {part: store.record(key) for part, key in row.parts.items()})
+
+
+def cells_of(runs: Iterable[StoredRun]) -> list[Cell]:
+    grouped: dict[tuple[tuple[str, Any], ...], list[StoredRun]] = {}
+    for run in runs:
+        name = tuple(item for item in run.columns.items() if item[0] != "seed")
+        grouped.setdefault(name, []).append(run)
+    return [(dict(name), members) for name, members in grouped.items()]
+
+
+def caveat(study: StudyOutline, training: Record) -> str:
+    """How a study's settings and files depart from its paper's. Empty if they do not."""
+    sentences = [study.departures]
+    origin = training.provenance["data_origin"]
+    if origin != "official" and DATASETS[training.settings["dataset"]["name"]].has_official_files:
+        sentences.append(f"Measured on {origin}, not the official files.")
+    if (origin := training.provenance.get("weights_origin", "official")) != "official":
+        sentences.append(f"Pretrained weights from {origin}, not torchvision's.")
+    return " ".join(sentences).strip()
+
+
+def record_frame(records: Iterable[Record]) -> "pd.DataFrame":
+    """Stored runs that belong to no plan: a row for each, with all that it says of itself."""
+    import pandas as pd
+
+    rows = []
+    for record in records:
+        scores = {name: own for name, own in record.result.items() if isinstance(own, int | float)}
+        row = {"key": record.key, "task": record.task, "seed": record.seed}
+        rows.append(row | scores | flatten(record.settings) | record.provenance)
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["key", "task", "seed"])

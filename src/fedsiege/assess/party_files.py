@@ -1,0 +1,84 @@
+"""Says whose each file on a command line is."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from fedsiege.errors import UserError
+from fedsiege.settings.table_files import LABELS, SHARED, TableFile, Tables
+
+_FLAGS = {"files": "FILES", "id": "--id", "label": "--label", "label_file": "--label-file"}
+
+
+def named_files(arguments: Sequence[str]) -> dict[str, Path]:
+    """Each party's file, from `FILE` or `NAME=FILE`."""
+    files: dict[str, Path] = {}
+    for argument in arguments:
+        name, path = _name_and_path(argument)
+        if not path.exists():
+            raise UserError(f"{path}: there is no such file. Check its name and folder.")
+        if name in files:
+            raise UserError(
+                f'{files[name]} and {path} would both be the party "{name}". '
+                f"Give each a name: first={files[name]} second={path}"
+            )
+        files[name] = path
+    return files
+
+
+def _name_and_path(argument: str) -> tuple[str, Path]:
+    """A name can start with "=", and a file's own name can hold one."""
+    sign = argument.find("=", 1)
+    if Path(argument).exists() or sign in (-1, len(argument) - 1):
+        return Path(argument).stem, Path(argument).expanduser()
+    return argument[:sign], Path(argument[sign + 1 :]).expanduser()
+
+
+def from_flags(error: ValidationError) -> UserError:
+    """Words a mistake in settings that came from the command line."""
+    found = error.errors()[0]
+    keys = [*found["loc"], *found.get("ctx", {}).get("place", ())]
+    own = [str(key) for key in keys if key in ("encoding", "decimal", "separator", "header_row")]
+    key = own[-1] if own else str(keys[0]) if keys else "files"
+    text = found["msg"].replace("write align: position", "use --by-position")
+    return UserError(f"{_FLAGS.get(key, '--' + key.replace('_', '-'))}: {text}")
+
+
+def roles(files: Mapping[str, Path], trained: Tables, used: Sequence[str]) -> dict[str, Path]:
+    """Gives each new file the role that a file had in training.
+
+    A file that is named after a role has that role. Of the others, the first is the shared file,
+    if training had one. One more can be the file of labels, once no needed file is missing.
+    """
+    known = trained.sources()
+    assigned = {name: path for name, path in files.items() if name in known}
+    strangers = [name for name in files if name not in known]
+    if SHARED in known and SHARED not in assigned and strangers:
+        assigned[SHARED] = files[strangers.pop(0)]
+    missing = [party for party in used if trained.role_of(party) not in assigned]
+    if LABELS in known and LABELS not in assigned and len(strangers) == 1 and not missing:
+        assigned[LABELS] = files[strangers.pop()]
+    if strangers:
+        raise UserError(
+            f'{files[strangers[0]]}: the model has no party "{strangers[0]}". Its parties are '
+            f"{', '.join(trained.parties)}. Say whose file this is: "
+            f"{trained.parties[0]}={files[strangers[0]]}"
+        )
+    if missing:
+        raise UserError(f"The model needs a file from {', '.join(missing)}. Add it.")
+    return assigned
+
+
+def as_in_training(
+    files: Mapping[str, Path], trained: Tables, reading: Mapping[str, object]
+) -> dict[str, TableFile]:
+    """Each file is read as that of its role was, unless `reading` says otherwise."""
+    earlier = trained.sources()
+    try:
+        return {
+            role: TableFile.model_validate({**earlier[role].model_dump(), **reading, "path": path})
+            for role, path in files.items()
+        }
+    except ValidationError as error:
+        raise from_flags(error) from None

@@ -1,0 +1,1 @@
+"""Readers of image files and of pretrained weights."""

@@ -1,0 +1,1 @@
+"""Digests of code, settings and files, from which keys are made."""

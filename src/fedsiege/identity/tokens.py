@@ -1,0 +1,78 @@
+"""What stands for code in a key.
+
+A *component* is a task, or an attack, a defense, a network or a reader that a task can use. Its
+*token* stays the same for as long as its results do. `tokens.json` ties each token to the digest of
+the code that last gave those results, and only `scripts/confirm.py` writes it. Code with any other
+digest has a token of its own, so its runs train again.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from fedsiege.identity.code import code_digest
+from fedsiege.identity.digests import digest
+
+TABLE = Path(__file__).with_name("tokens.json")
+
+MODULES = {
+    "data.download": "fedsiege.worker.download",
+    "data.download_weights": "fedsiege.worker.download_weights",
+    "data.share_features": "fedsiege.worker.share_features",
+    "data.join_tables": "fedsiege.worker.join_tables",
+    "data.share_rows": "fedsiege.worker.share_rows",
+    "vertical.train": "fedsiege.worker.train_vertical",
+    "personalized.train": "fedsiege.worker.train_personalized",
+    "personalized.evaluate": "fedsiege.worker.evaluate",
+}
+"""The module of each task. Its function `carry_out` does the work."""
+PACKAGES = {
+    "reader": "fedsiege.data.sources",
+    "attack": "fedsiege.vertical.party.attacks",
+    "defense": "fedsiege.vertical.server.defenses",
+    "network": "fedsiege.vertical.networks",
+    "classifier": "fedsiege.personalized.networks",
+}
+"""Where the other components lie. They are named as in `attack/sign_flip`."""
+
+Token = Mapping[str, str]
+"""A node's code is the digest of the union of its components' tokens."""
+
+
+def module_of(component: str) -> str:
+    kind, _, name = component.partition("/")
+    return f"{PACKAGES[kind]}.{name}" if name else MODULES[component]
+
+
+@cache
+def table() -> dict[str, Any]:
+    loaded: dict[str, Any] = json.loads(TABLE.read_bytes())
+    return loaded
+
+
+def token(component: str) -> Token:
+    current, entry = code_digest(module_of(component)), table()["components"].get(component)
+    confirmed = entry and entry["digest"] == current
+    return entry["token"] if confirmed else {component: current}
+
+
+def _union(components: Iterable[str]) -> dict[str, str]:
+    return {name: value for own in components for name, value in token(own).items()}
+
+
+@cache
+def code_of(components: tuple[str, ...]) -> str:
+    """What a key holds for this code."""
+    return digest(_union(components))
+
+
+@cache
+def former_code_of(components: tuple[str, ...]) -> str:
+    """The same, as keys of format 1 held it under early releases of Python 3.12 and 3.13.
+
+    Those keys hashed the text of `ast.unparse`, which chose other quotes for f-strings there.
+    """
+    respelled = table()["respelled"]
+    return digest({name: respelled.get(own, own) for name, own in _union(components).items()})

@@ -1,0 +1,1 @@
+"""What all training shares: random streams, SGD, repeatable rounding and checked loading."""

@@ -1,0 +1,1 @@
+"""What each paper reports, and how a study departs from it."""

@@ -1,0 +1,26 @@
+"""Which code computes a node. A stored record gives the same answer as the plan that made it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fedsiege.settings.datasets import DATASETS
+
+Settings = Mapping[str, Any]
+
+ATTACKED_MODELS = ("victims", "surrogate")
+"""The parents of an evaluation whose networks it runs."""
+
+
+def components(task: str, settings: Settings, models: Iterable[Settings] = ()) -> tuple[str, ...]:
+    """`models` are the settings of an evaluation's `ATTACKED_MODELS`."""
+    used = []
+    if task == "data.download":
+        used = [f"reader/{DATASETS[settings['name']].reader}"]
+    elif task == "vertical.train":
+        roles = ["network", "defense", *(["attack"] if settings["attackers"] else [])]
+        used = [f"{role}/{settings[role]['name']}" for role in roles]
+    elif task == "personalized.train":
+        used = [f"classifier/{settings['network']['name']}"]
+    elif task == "personalized.evaluate":
+        used = sorted({f"classifier/{model['network']['name']}" for model in models})
+    return (task, *used)

@@ -1,0 +1,26 @@
+"""Where result files can go. This is known before training, so that no input is in the way."""
+
+from fedsiege.plan.graph import Outline
+from fedsiege.settings.suite import PAPER_TABLES
+
+PAGE = "report.html"
+_OF_EVERY_STUDY = ("results", "evaluations", "summary", "curves", "provenance")
+_TABLES = {"vertical": ("parties", "leaderboard", "data"), "personalized": ("transfer",)}
+_FIGURES = {
+    "vertical": ("seeds", "leaderboard*", "curves*", "flags*"),
+    "personalized": ("figure_3", "transfer"),
+}
+_OF_THE_PAPERS = ("table_[0-9][0-9].*", "bcw.[mp]*", "cifar10.[mp]*")
+
+
+def patterns(outline: Outline) -> list[str]:
+    """Patterns for `glob` that match every file that this plan can write, and few others."""
+    found = [PAGE, "claims.csv", "claims.md", *(f"{PAPER_TABLES}/{n}" for n in _OF_THE_PAPERS)]
+    if outline.suite:
+        found += ["metrics.json", "curves.csv"]
+    for name, study in outline.studies.items():
+        own = ["summary.md", "summary.tex", "leaderboard*.tex"]
+        own += [f"{table}.csv" for table in (*_OF_EVERY_STUDY, *_TABLES[study.kind])]
+        own += [f"{figure}.{kind}" for figure in _FIGURES[study.kind] for kind in ("png", "pdf")]
+        found += [f"{name}/{file}" if outline.suite else file for file in own]
+    return found

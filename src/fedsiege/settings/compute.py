@@ -1,0 +1,11 @@
+"""Settings that change how fast results come, and never what they are on a CPU."""
+
+from fedsiege.settings.fields import Count, NonNegative, Positive, Settings
+
+
+class Compute(Settings):
+    runs_per_job: Count | None = None
+    memory_gb: Positive | None = None
+    cuda_graphs: bool = True
+    checkpoint_seconds: NonNegative = 2.0
+    """An epoch ends with a checkpoint once this much time has passed since the last one."""

@@ -1,0 +1,156 @@
+"""The data sets that a study can name. Each has a `reader` in `data/sources/`."""
+
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, ValidationInfo, model_validator
+
+from fedsiege.settings.fields import ByName, InputRange, Whole, alternatives, locate, problem
+from fedsiege.settings.source import PAPER_IMAGE_TRAINING, DataSource
+from fedsiege.settings.table_files import Tables
+
+NO_CELEBA = (
+    "CelebA is not downloaded, because its license must be accepted first. Get it from "
+    "mmlab.ie.cuhk.edu.hk/projects/CelebA.html, and name its folder in a study as "
+    "dataset: {name: celeba, path: PATH}, or in params.yaml as paths: {celeba: PATH}."
+)
+
+Rows = Annotated[Whole, Field(ge=2)]
+
+
+class NumericTable(DataSource):
+    """Columns of numbers, which are standardized and then shared out."""
+
+    test_scaler: Literal["train", "refit"] = "train"
+    input_range: InputRange | None = None
+
+    is_table = True
+
+
+class Bcw(NumericTable):
+    """Breast Cancer Wisconsin, as CC-VFed uses it."""
+
+    name: Literal["bcw"] = "bcw"
+
+    reader = "bcw"
+    bundled = "breast_cancer.csv"
+    columns = 28
+    rows = 426
+
+
+class Digits(DataSource):
+    """scikit-learn's 8 x 8 handwritten digits."""
+
+    name: Literal["digits"] = "digits"
+
+    reader = "digits"
+    bundled = "digits.csv.gz"
+    columns = 8
+    classes = 10
+    images = 1797
+    pixels = 8 * 8
+    rows = 1347
+    vertical_defaults: ClassVar[dict[str, Any]] = {
+        "network": {"name": "resnet", "blocks": 1},
+        # Batches of 32 would leave a last one of 3 rows, whose statistics upset batch norm.
+        "training": PAPER_IMAGE_TRAINING
+        | {"epochs": 10, "clean_epochs": 2, "milestones": (6, 9), "batch_size": 30},
+    }
+
+    @classmethod
+    def personalized_defaults(cls, preset: str, clients: int | None) -> dict[str, Any]:
+        min_rows = max(5, 4000 // clients**2) if clients and clients > 10 else 40
+        defaults: dict[str, Any] = {
+            "clients": 10,
+            "network": {"name": "mlp"},
+            "split": {"outsiders": 3, "min_rows": min_rows},
+            "training": {"rounds": 40, "batch_size": 32, "learning_rate": 0.03},
+            "refresh": 5,
+        }
+        if preset == "strict":
+            defaults["training_attack"] = {"norm": "l2", "epsilon": 0.8, "steps": 5}
+            defaults["attack"] = {"epsilon": 0.8}
+        return defaults
+
+
+class ImageFiles(DataSource):
+    """Images that the user can supply. Keys hold the files' content, never their path."""
+
+    path: Path | None = Field(None, exclude=True)
+    train_rows: Rows | None = None
+    test_rows: Rows | None = None
+
+    vertical_defaults: ClassVar[dict[str, Any]] = {
+        "network": {"name": "resnet"},
+        "training": PAPER_IMAGE_TRAINING,
+    }
+
+    def location(self) -> Path | None:
+        return self.path
+
+    @model_validator(mode="before")
+    @classmethod
+    def _locate(cls, given: object, info: ValidationInfo) -> object:
+        if not (info.context and isinstance(given, dict)):
+            return given
+        path = given.get("path") or info.context["paths"].get(str(given.get("name")))
+        if not isinstance(path, str | Path):
+            return given
+        return given | {"path": locate(path, info)}
+
+
+class Cifar10(ImageFiles):
+    """CIFAR-10, downloaded or from a copy."""
+
+    name: Literal["cifar10"] = "cifar10"
+
+    reader = "images"
+    columns = 32
+    classes = 10
+
+
+class CelebA(ImageFiles):
+    """CelebA, from a copy."""
+
+    name: Literal["celeba"] = "celeba"
+
+    reader = "celeba"
+    pixels = 50 * 50
+    classes = 16
+
+    @classmethod
+    def personalized_defaults(cls, preset: str, clients: int | None) -> dict[str, Any]:
+        return {"split": {"rows": 30_000, "outside_rows": 30_000}}
+
+    def obstacle(self) -> str | None:
+        return None if self.path else NO_CELEBA
+
+
+class Images(ImageFiles):
+    """Any folder or tar of `train/<class>/` and `test/<class>/` images."""
+
+    name: Literal["images"] = "images"
+
+    reader = "images"
+    has_official_files = False
+
+    @classmethod
+    def personalized_defaults(cls, preset: str, clients: int | None) -> dict[str, Any]:
+        return {"attack": {"target": "random"}}  # the poster's class 3 is CIFAR-10's cat
+
+    def require_path(self) -> None:
+        if not self.path:
+            raise problem("say where the images are: {name: images, path: ...}.", "dataset")
+
+
+Dataset = Annotated[Bcw | Digits | Cifar10 | Images | Tables, Field(discriminator="name"), ByName]
+ImageDataset = Annotated[Digits | Cifar10 | CelebA | Images, Field(discriminator="name"), ByName]
+
+DATASETS: dict[str, type[DataSource]] = alternatives(Dataset) | alternatives(ImageDataset)
+
+
+def dataset_of(study: dict[str, Any]) -> type[DataSource]:
+    """The data set of a study that is not yet validated. Validation reports an unknown one."""
+    dataset = study.get("dataset")
+    name = dataset.get("name") if isinstance(dataset, dict) else dataset
+    return DATASETS.get(str(name), DataSource)

@@ -1,0 +1,25 @@
+"""Input past these limits is refused. No result depends on them, so no key does either."""
+
+MAX_SEEDS = 10_000
+MAX_RUNS = 200_000
+MAX_CLIENTS = 200
+MAX_SETTINGS_BYTES = 1_000_000
+
+# One file of a table
+MAX_BYTES = 500_000_000
+MAX_ROWS = 1_000_000
+MAX_COLUMNS = 2_000
+MAX_CELLS = 30_000_000
+
+# The joined tables
+MIN_ROWS = 40
+MAX_FEATURES = 5_000
+MAX_VALUES = 100_000_000
+MAX_CLASSES = 100
+MIN_CLASS_ROWS = 4
+
+# A set of images
+MAX_IMAGE_SIDE = 256
+MAX_IMAGE_CLASSES = 1000
+MAX_PIXEL_BYTES = 4 * 2**30
+MAX_IMAGE_FILE_BYTES = 64 * 2**20

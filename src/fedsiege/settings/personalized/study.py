@@ -1,0 +1,207 @@
+"""A personalized study, and the runs and evaluations that it expands into."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import Field, model_validator
+
+from fedsiege.settings.compute import Compute
+from fedsiege.settings.datasets import dataset_of
+from fedsiege.settings.fields import (
+    STUDY_CURES,
+    Count,
+    Distinct,
+    OneOrMany,
+    Seeds,
+    added_later,
+    problem,
+    refuse_repeats,
+    with_defaults,
+)
+from fedsiege.settings.personalized.cell import (
+    AdversarialTraining,
+    Classifier,
+    ClientSplit,
+    Evaluation,
+    PersonalizedCell,
+    Prediction,
+    Rounds,
+    Threat,
+)
+from fedsiege.settings.personalized.methods import AdversarialMethod, FedAvg, Method, Propagation
+from fedsiege.settings.personalized.pgd import EvaluationAttack, Pgd
+
+_AUTHORS_PGD = {
+    "units": "standardized",
+    "step_size": 0.05,
+    "losses": ["logit"],
+    "start": "positive",
+    "direction": "sign",
+}
+_PRESETS: dict[str, dict[str, Any]] = {
+    "poster": {
+        "prediction": "average",
+        "propagation": "greedy",
+        "training_attack": {"norm": "linf", "epsilon": 0.1, "steps": 10, **_AUTHORS_PGD},
+        "attack": {"norm": "l2", "epsilon": 4.5, "steps": 20, "target": 3, **_AUTHORS_PGD},
+    },
+    "strict": {
+        "prediction": "mixture",
+        "propagation": "exact",
+        "training_attack": {"norm": "linf", "epsilon": 0.02, "steps": 10},
+        "attack": {
+            "norm": "l2",
+            "epsilon": 0.9,
+            "steps": 20,
+            "restarts": 2,
+            "losses": ["cross_entropy", "margin"],
+        },
+    },
+}
+_POSTER_SCALE = {"clients": 40, "network": {"name": "mobilenet_v2"}, "split": {}, "refresh": 10}
+
+
+class PersonalizedStudy(ClientSplit):
+    kind: Literal["personalized"]
+    preset: Literal["strict", "poster"] = "strict"
+    network: Classifier
+    surrogate: Classifier | None = added_later(None)
+    """The external attacker's network, if it is not the clients'."""
+    methods: Annotated[tuple[Method, ...], Field(min_length=1), OneOrMany]
+    training: Rounds = Rounds()
+    prediction: Prediction
+    refresh: Count
+    propagation: Propagation
+    training_attack: Pgd
+    attack: EvaluationAttack
+    threats: Annotated[tuple[Threat, ...], OneOrMany, Distinct] = (
+        "external",
+        "insider",
+        "white_box",
+    )
+    """Evaluated besides the internal attack."""
+    seeds: Seeds = (0,)
+    compute: Compute = Compute()
+
+    cures = STUDY_CURES
+
+    @model_validator(mode="before")
+    @classmethod
+    def _preset_and_scale(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        preset, clients = str(given.get("preset", "strict")), given.get("clients")
+        own = dataset_of(given).personalized_defaults(
+            preset, clients if isinstance(clients, int) else None
+        )
+        defaults = with_defaults(own, _POSTER_SCALE | _PRESETS.get(preset, _PRESETS["strict"]))
+        for key in ("attack", "training_attack"):
+            _require_a_whole_budget(given.get(key), defaults[key], key)
+        methods = ["local", "fedavg", "fedem", "local_adv", "fat", "pfeddef"]
+        return with_defaults(given, defaults | {"methods": methods})
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        self.dataset.require_path()
+        for key in ("train_rows", "test_rows"):
+            if getattr(self.dataset, key, None):
+                text = "clients share one pool of all images. Set split.rows instead."
+                raise problem(text, "dataset", key)
+        holders = self.clients + (0 if self.split.rows else self.split.outsiders)
+        images = self.split.rows or self.dataset.images
+        if images and holders * self.split.min_rows > images / 2:
+            text = (
+                f"{images} images are too few for a random split to give {self.split.min_rows} to "
+                f"each of {holders} clients and outsiders. Use fewer, or lower split.min_rows."
+            )
+            raise problem(text, "clients")
+        classes = self.dataset.classes
+        if classes and self.split.groups > classes:
+            raise problem(f"must be at most {classes}, the number of classes.", "split", "groups")
+        if classes and isinstance(self.attack.target, int) and self.attack.target >= classes:
+            raise problem(
+                f"must be a class from 0 to {classes - 1}, or random.", "attack", "target"
+            )
+        cure = "Remove the repeat, or give each entry its own label."
+        refuse_repeats((method.title for method in self.methods), cure, "methods")
+        for index, method in enumerate(self.methods):
+            if isinstance(method, AdversarialMethod):
+                self._check_adversarial(method, "methods", index)
+        return self
+
+    def _check_adversarial(self, method: AdversarialMethod, *place: str | int) -> None:
+        if method.caps is not None and len(method.caps) != self.clients:
+            text = f"has {len(method.caps)} entries. Give one for each of {self.clients} clients."
+            raise problem(text, *place, "caps")
+        if method.caps is not None and "resources" in method.model_fields_set:
+            raise problem("give caps or resources, not both.", *place, "caps")
+        if (method.resources.count or 0) > self.clients:
+            text = f"must be at most {self.clients}, the number of clients."
+            raise problem(text, *place, "resources", "count")
+        if (refresh := method.refresh or self.refresh) >= self.training.rounds:
+            text = (
+                f"adversarial training would start after {refresh} rounds, and there are only "
+                f"{self.training.rounds}. Lower it, or raise training.rounds."
+            )
+            raise problem(text, *(place if method.refresh else ()), "refresh")
+
+    def run_count(self) -> int:
+        return len(self.methods) * len(self.seeds)
+
+    def cell(self, method: Method) -> PersonalizedCell:
+        components = getattr(method, "components", 1)
+        rate = method.learning_rate or self.training.learning_rate or method.authors_rate
+        adversarial = None
+        if isinstance(method, AdversarialMethod) and method.share > 0:
+            adversarial = AdversarialTraining(
+                **method.model_dump(
+                    include={"share", "resources", "caps", "tolerance", "increment"}
+                ),
+                refresh=method.refresh or self.refresh,
+                propagation=method.propagation or self.propagation,
+                attack=self.training_attack,
+                prediction=self._prediction(components),
+            )
+        return PersonalizedCell(
+            dataset=self.dataset,
+            clients=self.clients,
+            split=self.split,
+            network=self.network,
+            training=self.training.model_copy(update={"learning_rate": rate}),
+            aggregates=method.aggregates,
+            components=components,
+            adversarial=adversarial,
+        )
+
+    def surrogate_cell(self) -> PersonalizedCell:
+        """What an external attacker trains: FedAvg, on the outsiders' images."""
+        changes = {"members": "outsiders", "network": self.surrogate or self.network}
+        return self.cell(FedAvg()).model_copy(update=changes)
+
+    def evaluations(self, cell: PersonalizedCell) -> dict[Threat, Evaluation]:
+        threats: dict[Threat, Threat] = {t: t for t in ("internal", *self.threats)}
+        if cell.components == 1 and "insider" in threats:
+            threats["insider"] = "internal"  # with one component, an insider has no more to use
+        prediction = self._prediction(cell.components)
+        return {
+            name: Evaluation(threat=threat, attack=self.attack, prediction=prediction)
+            for name, threat in threats.items()
+        }
+
+    def _prediction(self, components: int) -> Prediction:
+        return self.prediction if components > 1 else "mixture"
+
+
+def _require_a_whole_budget(given: object, defaults: dict[str, Any], key: str) -> None:
+    """A preset's epsilon and step size mean nothing in other units or under another norm."""
+    if not isinstance(given, dict):
+        return
+    for setting, default in (
+        ("units", defaults.get("units", "pixels")),
+        ("norm", defaults["norm"]),
+    ):
+        needed = [name for name in ("epsilon", "step_size") if name in defaults]
+        chosen = given.get(setting, default)
+        valid = chosen in get_args(Pgd.model_fields[setting].annotation)
+        if valid and chosen != default and not given.keys() >= set(needed):
+            text = f"differs from the preset's {default}, so also give {' and '.join(needed)}."
+            raise problem(text, key, setting)

@@ -1,0 +1,60 @@
+"""A file of several studies, such as `params.yaml`."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from fedsiege.errors import suggest
+from fedsiege.settings.fields import Distinct, OneOrMany, Settings, problem, refuse_repeats
+from fedsiege.settings.personalized.study import PersonalizedStudy
+from fedsiege.settings.vertical.study import VerticalStudy
+
+
+def _vertical_by_default(study: object) -> object:
+    return {"kind": "vertical"} | study if isinstance(study, dict) else study
+
+
+Study = Annotated[
+    VerticalStudy | PersonalizedStudy,
+    Field(discriminator="kind"),
+    BeforeValidator(_vertical_by_default),
+]
+
+PAPER_TABLES = "tables"
+"""The folder of the papers' tables, which lies beside the studies' folders."""
+
+
+class Suites(Settings):
+    suite: str
+    suites: dict[str, Annotated[tuple[str, ...], Field(min_length=1), OneOrMany, Distinct]]
+    studies: dict[str, Study]
+    paths: dict[Literal["cifar10", "celeba"], str | None] | None = None
+    """Copies of data sets, for every study that gives no path of its own."""
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        if self.suite not in self.suites:
+            raise problem(f'no suite "{self.suite}". {suggest(self.suite, self.suites)}', "suite")
+        for suite, names in self.suites.items():
+            for index, name in enumerate(names):
+                if name not in self.studies:
+                    text = f'no study "{name}". {suggest(name, self.studies)}'
+                    raise problem(text, "suites", suite, index)
+        return self
+
+    @model_validator(mode="after")
+    def _names_are_folders(self) -> Self:
+        for name in self.studies:
+            if not re.fullmatch(r"\w[\w-]{0,63}", name) or name.lower() == PAPER_TABLES:
+                text = (
+                    "a study's name becomes a folder. Use up to 64 letters, digits, _ and -, "
+                    f'and not "{PAPER_TABLES}".'
+                )
+                raise problem(text, "studies", name)
+        cure = "Some file systems ignore letter case, so rename one."
+        refuse_repeats((name.lower() for name in self.studies), cure, "studies")
+        return self
+
+    def chosen(self) -> dict[str, Study]:
+        return {name: self.studies[name] for name in self.suites[self.suite]}

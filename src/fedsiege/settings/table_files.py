@@ -1,0 +1,175 @@
+"""Settings of a user's own tables: which files, how to read them and how their rows match."""
+
+import codecs
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from fedsiege.settings.fields import (
+    Count,
+    Distinct,
+    InputRange,
+    Number,
+    OneOrMany,
+    Settings,
+    locate,
+    problem,
+    refuse_repeats,
+)
+from fedsiege.settings.source import DataSource
+
+MAX_PARTIES = 26
+LABELS = "label_file"
+"""The role of the file that holds only the labels."""
+SHARED = "file"
+"""The role of the one file that holds every party's columns."""
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Names = Annotated[tuple[Name, ...], OneOrMany, Distinct]
+PartyName = Annotated[str, Field(min_length=1, max_length=60)]
+
+
+class TableFile(Settings):
+    """Keys hold the file's content, never its path. What is left open is found from the file."""
+
+    path: Path | None = Field(None, exclude=True)
+    separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8"
+    header_row: Count | None = None
+    sheet: Name | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _locate(cls, given: Any, info: ValidationInfo) -> Any:
+        given = {"path": given} if isinstance(given, str | Path) else given
+        if isinstance(given, dict) and info.context:
+            if not isinstance(given.get("path"), str | Path):
+                raise problem("say where the file is: bank.csv, or {path: bank.csv, ...}.")
+            given = given | {"path": locate(given["path"], info)}
+        return given
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _tab(cls, given: object) -> object:
+        return "\t" if given in ("tab", "\\t") else given
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+            return codecs.lookup(name).name
+        except LookupError:
+            raise problem(f'unknown encoding "{name}". Try utf-8, cp1252 or utf-16.') from None
+
+
+class Tables(DataSource):
+    """Your own CSV, TSV, Parquet or xlsx files."""
+
+    name: Literal["tables"] = "tables"
+    files: Annotated[dict[PartyName, TableFile], Field(max_length=MAX_PARTIES)] = Field(
+        default_factory=dict
+    )
+    file: TableFile | None = None
+    groups: Annotated[
+        dict[PartyName, Annotated[Names, Field(min_length=1)]], Field(max_length=MAX_PARTIES)
+    ] = Field(default_factory=dict)
+    id: Names = ()
+    align: Literal["id", "position"] = "id"
+    label: Name
+    label_file: TableFile | None = None
+    exclude: Names = ()
+    categorical: Names = ()
+    test_share: Annotated[Number, Field(ge=0.05, le=0.5)] = 0.25
+    input_range: InputRange | None = None
+
+    is_table = True
+    has_official_files = False
+    vertical_defaults: ClassVar[dict[str, Any]] = {
+        "network": {"name": "mlp", "hidden": 32, "embedding": 8},
+        "training": {
+            "epochs": 10,
+            "batch_size": None,
+            "learning_rate": 0.1,
+            "milestones": (7,),
+            "weight_decay": 0.003,
+        },
+    }
+    cures: ClassVar[dict[str, str]] = {
+        key: f"It belongs to one file: files: {{bank: {{path: bank.csv, {key}: ...}}}}."
+        for key in TableFile.model_fields
+    }
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+    @field_validator("files", mode="before")
+    @classmethod
+    def _named_after_the_files(cls, given: object) -> object:
+        if not (isinstance(given, list) and all(isinstance(path, str) for path in given)):
+            return given
+        cure = "Name the parties: files: {first: a/data.csv, second: b/data.csv}."
+        refuse_repeats((Path(path).stem for path in given), cure)
+        return {Path(path).stem: path for path in given}
+
+    @model_validator(mode="after")
+    def _one_layout(self) -> Self:
+        if bool(self.files) == bool(self.file) or bool(self.file) != bool(self.groups):
+            raise problem(
+                "give one file for each party, as files: {bank: bank.csv, shop: shop.csv}, or "
+                "one for all, as file: all.csv with groups: {bank: [age, income], shop: [visits]}."
+            )
+        if self.align == "position" and self.id:
+            raise problem(
+                "rows are matched by position, so there is no ID. Remove this key, and list an "
+                "ID column under exclude.",
+                "id",
+            )
+        if self.align == "id" and not self.id and len(self.sources()) > 1:
+            raise problem(
+                "name the column that identifies a row. If row n of every file is the same "
+                "entity, write align: position instead.",
+                "id",
+            )
+        for party in self.parties:
+            if "+" in party or party == LABELS:
+                place = "files" if self.files else "groups"
+                raise problem(f'a party\'s name cannot hold "+" or be "{LABELS}".', place, party)
+        if folded(self.label) in map(folded, (*self.id, *self.exclude)):
+            raise problem("is also listed under id or exclude. Remove it there.", "label")
+        cure = "A column belongs to one party."
+        refuse_repeats((folded(c) for own in self.groups.values() for c in own), cure, "groups")
+        return self
+
+    @property
+    def parties(self) -> tuple[str, ...]:
+        return tuple(self.files or self.groups)
+
+    def role_of(self, party: str) -> str:
+        """The role of the file that holds this party's columns."""
+        return SHARED if self.file else party
+
+    def sources(self) -> dict[str, TableFile]:
+        """Every file, by its role: a party's name, `file` or `label_file`."""
+        own = {SHARED: self.file} if self.file else self.files
+        return own | ({LABELS: self.label_file} if self.label_file else {})
+
+    def located(self, paths: dict[str, str]) -> Self:
+        """These settings with the paths that a key leaves out."""
+        found = {
+            role: file.model_copy(update={"path": Path(paths[role])})
+            for role, file in self.sources().items()
+        }
+        changes = {
+            "files": {party: found[party] for party in self.files},
+            "file": self.file and found[SHARED],
+            LABELS: found.get(LABELS),
+        }
+        return self.model_copy(update=changes)
+
+
+def folded(name: str) -> str:
+    """Column names match in any letter case, and with spaces or underscores between words."""
+    return " ".join(name.replace("_", " ").split()).casefold()

@@ -1,0 +1,98 @@
+"""One cell of a vertical study: every setting that decides a run, but its seed."""
+
+from string import ascii_uppercase
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from fedsiege.settings.datasets import Dataset
+from fedsiege.settings.fields import (
+    Count,
+    Distinct,
+    Index,
+    NonNegative,
+    Number,
+    OneOrMany,
+    Positive,
+    Settings,
+    Whole,
+)
+from fedsiege.settings.vertical.attacks import AttackSettings, NoAttack
+from fedsiege.settings.vertical.defenses import DefenseSettings, NoDefense
+from fedsiege.settings.vertical.networks import NetworkSettings
+from fedsiege.settings.vertical.plugin import Plugin
+
+PARTY_NAMES = ascii_uppercase
+"""Inside a run, parties go by these letters, whatever their study calls them."""
+
+Activation = Literal["elu", "relu"]
+Parties = Annotated[Count, Field(le=len(PARTY_NAMES))]
+
+
+class Training(Settings):
+    """The defaults are the paper's for BCW."""
+
+    epochs: Annotated[Count, Field(le=10_000)] = 30
+    clean_epochs: Index = 1
+    batch_size: Annotated[Whole, Field(ge=2)] | None = 16
+    """None suits it to the number of rows."""
+    learning_rate: Annotated[Positive, Field(le=1000)] = 0.01
+    momentum: Annotated[Number, Field(ge=0, lt=1)] = 0.9
+    weight_decay: NonNegative = 5e-4
+    milestones: Annotated[tuple[Count, ...], OneOrMany, Distinct] = (50, 85)
+    """The learning rate falls tenfold once each of these many epochs has finished."""
+    precision: Literal["float32", "bfloat16", "float64"] = "float32"
+
+    def until(self, epochs: int) -> Self:
+        """The same training, stopped after `epochs`, without the milestones it never reaches."""
+        reached = tuple(sorted(epoch for epoch in self.milestones if epoch < epochs))
+        return self.model_copy(update={"epochs": epochs, "milestones": reached})
+
+
+class FeatureSplit(Settings):
+    """A data set, shared out by columns."""
+
+    dataset: Dataset
+    parties: Parties
+
+
+class VerticalCell(FeatureSplit):
+    """Everything but the seed that decides a run's result, with no default left open."""
+
+    network: NetworkSettings
+    activation: Activation
+    training: Training
+    attack: AttackSettings
+    attackers: tuple[str, ...]
+    defense: DefenseSettings
+    absent: tuple[str, ...] = ()
+    """Parties that never take part. The controls `oracle` and `alone` come down to this."""
+
+    def plugins(self) -> dict[str, Plugin]:
+        """The parts that come from a user's files, by role."""
+        parts = {"attack": self.attack, "defense": self.defense, "network": self.network}
+        return {role: part for role, part in parts.items() if isinstance(part, Plugin)}
+
+    @property
+    def is_pretraining(self) -> bool:
+        return self.training.epochs == self.training.clean_epochs
+
+    @property
+    def trains_alone(self) -> bool:
+        """Whether a plug-in that was not declared fit for stacks keeps each seed apart."""
+        return not all(plugin.stacks for plugin in self.plugins().values())
+
+    def stack(self) -> Self:
+        """Runs that agree on this can train as one. A plug-in never meets another cell's runs."""
+        return self if self.plugins() else self.clean()
+
+    def clean(self) -> Self:
+        """The cell with everyone present and honest."""
+        return self.model_copy(update={"attack": NoAttack(), "attackers": (), "absent": ()})
+
+    def pretraining(self) -> Self:
+        """The clean epochs that this cell's runs start from."""
+        defense = self.defense if self.defense.changes_pretraining else NoDefense()
+        training = self.training.until(self.training.clean_epochs)
+        changes = {"training": training, "defense": defense, "absent": self.absent}
+        return self.clean().model_copy(update=changes)

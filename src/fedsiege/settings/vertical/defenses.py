@@ -1,0 +1,158 @@
+"""Settings of the defenses. The defense `x` is in `vertical/server/defenses/x.py`."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from fedsiege.settings.fields import ByName, Count, Labelled, NonNegative, Number, Share, problem
+from fedsiege.settings.vertical.plugin import Plugin
+
+
+class _Defense(Labelled):
+    is_control: ClassVar[bool] = False
+    """A control shows what a comparison is worth, and cannot be deployed."""
+
+    def check_parties(self, parties: int, attackers: int, *place: str | int) -> None:
+        """Fails if it cannot work with so few parties, of which so many attack."""
+
+    @property
+    def changes_pretraining(self) -> bool:
+        """Whether it acts in the clean epochs, and so cannot share the undefended pretraining."""
+        return True
+
+    def rows_held(self, rows: int) -> int:
+        """For how many of the training rows it keeps embeddings."""
+        return 0
+
+
+class NoDefense(_Defense):
+    """Plain split learning."""
+
+    name: Literal["none"] = "none"
+
+
+class Absence(_Defense):
+    """A control that is no defense at all: plain split learning, with some parties left out."""
+
+    is_control = True
+
+
+class Oracle(Absence):
+    """A control: the true attackers never take part."""
+
+    name: Literal["oracle"] = "oracle"
+
+    def check_parties(self, parties: int, attackers: int, *place: str | int) -> None:
+        if attackers == parties:
+            raise problem(
+                "the oracle needs an honest party. Use fewer attackers or more parties.", *place
+            )
+
+
+class Alone(Absence):
+    """A control: each party on its own, with nobody attacking."""
+
+    name: Literal["alone"] = "alone"
+
+
+class Contributions(_Defense):
+    """CC-VFed, section 4.1. The fields after `max_flagged` choose among readings of its text."""
+
+    threshold: Number | None = 0.0
+    history: bool = True
+    max_flagged: Count = 1
+    contribution_mode: Literal["eval", "train"] = "eval"
+    contribution_output: Literal["network", "logit", "log_softmax"] = "network"
+    prediction_mode: Literal["train", "eval"] = "train"
+    history_counts: Literal["batches", "rows"] = "batches"
+    quiet_batch: Literal["nobody", "history"] = "nobody"
+    ties: Literal["none", "first"] = "none"
+    step1_updates_weights: bool = False
+    step1_updates_statistics: bool = True
+    start: Literal["after_pretraining", "first_epoch"] = "after_pretraining"
+
+    @property
+    def changes_pretraining(self) -> bool:
+        return self.start == "first_epoch"
+
+    def check_parties(self, parties: int, attackers: int, *place: str | int) -> None:
+        if parties == 1:
+            raise problem("CC-VFed compares parties, so it needs two.", *place)
+        if self.max_flagged > parties // 2:
+            raise problem(
+                f"CC-VFed flags at most half of the parties, so {self.max_flagged} needs "
+                f"{2 * self.max_flagged} parties. Lower it, or raise parties.",
+                *place,
+                "max_flagged",
+            )
+
+
+class CcVfed(Contributions):
+    """Trains on noise in place of the party whose contribution looks malicious."""
+
+    name: Literal["cc_vfed"] = "cc_vfed"
+
+
+class RandomFlags(Contributions):
+    """A control: flags as many parties in each batch as CC-VFed would, chosen at random."""
+
+    name: Literal["random_flags"] = "random_flags"
+
+    is_control = True
+
+
+class PartyDropout(_Defense):
+    """Hides each party from a random share of the training rows."""
+
+    name: Literal["party_dropout"] = "party_dropout"
+    rate: Annotated[Share, Field(lt=1)] = 0.35
+
+
+class Autoencoder(_Defense):
+    """Replaces the embeddings that an autoencoder finds anomalous."""
+
+    name: Literal["autoencoder"] = "autoencoder"
+    ratio: Annotated[Number, Field(gt=1)] = 3.0
+
+
+class MedianVote(_Defense):
+    """Gives each party a head of its own, and predicts by their median."""
+
+    name: Literal["median_vote"] = "median_vote"
+
+
+class Audit(_Defense):
+    """Checks that each party sends the same for the same row, and refits on those that do."""
+
+    name: Literal["audit"] = "audit"
+    held_out: Annotated[Number, Field(gt=0, le=0.5)] = 0.1
+    memory_rows: Annotated[Count, Field(ge=32, le=65_536)] = 4096
+    min_consistency: Annotated[Number, Field(ge=-1, lt=1)] = 0.3
+    min_replay: Annotated[Number, Field(ge=-1, lt=1)] = 0.5
+    own_loss: NonNegative = 1.0
+    checks_inference: bool = True
+
+    def rows_held(self, rows: int) -> int:
+        return min(rows, self.memory_rows)
+
+
+class CustomDefense(Plugin, _Defense):
+    """Your own defense, from one Python file."""
+
+    entry = "build"
+
+
+DefenseSettings = Annotated[
+    NoDefense
+    | Oracle
+    | Alone
+    | CcVfed
+    | RandomFlags
+    | PartyDropout
+    | Autoencoder
+    | MedianVote
+    | Audit
+    | CustomDefense,
+    Field(discriminator="name"),
+    ByName,
+]

@@ -1,0 +1,53 @@
+"""Settings of the split networks. The network `x` is built in `vertical/networks/x.py`."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field
+
+from fedsiege.settings.fields import ByName, Count, Named, added_later
+from fedsiege.settings.vertical.plugin import Plugin
+
+Width = Annotated[Count, Field(le=4096)]
+
+
+class _Network(Named):
+    needs_images: ClassVar[bool] = False
+
+    def for_parties(self, parties: int) -> Self:
+        """With the defaults that depend on the number of parties filled in."""
+        return self
+
+
+class Mlp(_Network):
+    """CC-VFed's Tables 15 and 17."""
+
+    name: Literal["mlp"] = "mlp"
+    hidden: Width | None = None
+    """By default the paper's: 20 for up to two parties, 14 for more."""
+    embedding: Width = 2
+
+    def for_parties(self, parties: int) -> Self:
+        return self.model_copy(update={"hidden": self.hidden or (20 if parties <= 2 else 14)})
+
+
+class ResNet(_Network):
+    """A ResNet of 6 x `blocks` + 2 layers per party, under the servers of Tables 16 and 18."""
+
+    name: Literal["resnet"] = "resnet"
+    blocks: Annotated[Count, Field(le=18)] = 3
+    embedding: Width = 10
+    compiled: bool = added_later(False)
+    """On a CPU, train through `torch.compile`. That is quicker, and rounds differently."""
+
+    needs_images = True
+
+
+class CustomNetwork(Plugin, _Network):
+    """Your own party network, from one Python file."""
+
+    entry = "build"
+
+    embedding: Width = 8
+
+
+NetworkSettings = Annotated[Mlp | ResNet | CustomNetwork, Field(discriminator="name"), ByName]

@@ -1,0 +1,64 @@
+"""Settings of a user's own attack, defense or party network, kept in one Python file."""
+
+import ast
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field, JsonValue, ValidationInfo, model_validator
+
+from fedsiege.identity.digests import plugin_digest
+from fedsiege.settings.fields import Named, added_later, locate, plain, problem
+
+
+class Plugin(Named):
+    """Keys hold the digest of the file's code, never its path. Planning does not run it."""
+
+    entry: ClassVar[str]
+    """The function that the file must define."""
+
+    name: Literal["custom"] = "custom"
+    file: Path | None = Field(None, exclude=True)
+    code: str = ""
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    stacks: bool = added_later(False)
+    """Whether its author vouches that it keeps runs apart, so that seeds can train as one."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_code(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, dict) or ("code" in given and not info.context):
+            return given
+        if not isinstance(given.get("file"), str):
+            raise problem("say where the code is: {name: custom, file: mine.py}.", "file")
+        file = locate(given["file"], info)
+        try:
+            source = file.read_bytes()
+            names = _defined(ast.parse(source))
+        except OSError as error:
+            raise problem(f"{file}: {error.strerror}. Give a Python file.", "file") from None
+        except (SyntaxError, ValueError) as error:
+            raise problem(f"{file} is not valid Python: {error}. Mend it.", "file") from None
+        if cls.entry not in names:
+            raise problem(f"{file} must define the function {cls.entry}. Add it.", "file")
+        return given | {"file": file, "code": plugin_digest(source)}
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+    def describe(self) -> str:
+        name = self.file.stem if self.file else self.name
+        options = ", ".join(f"{key}={plain(value)}" for key, value in self.options.items())
+        return f"{name}({options})" if options else name
+
+
+def _defined(module: ast.Module) -> set[str]:
+    """Every name that a `def`, a `class`, an assignment or an import binds."""
+    names = set()
+    for node in ast.walk(module):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            names.add(node.name)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+    return names

@@ -1,0 +1,133 @@
+"""A vertical study, as a user writes it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fedsiege.errors import suggest
+from fedsiege.settings.compute import Compute
+from fedsiege.settings.datasets import Dataset, dataset_of
+from fedsiege.settings.fields import (
+    STUDY_CURES,
+    Distinct,
+    OneOrMany,
+    Seeds,
+    Settings,
+    problem,
+    refuse_repeats,
+    with_defaults,
+)
+from fedsiege.settings.table_files import Tables
+from fedsiege.settings.vertical.attacks import ActiveAttack, AttackSettings, NoAttack
+from fedsiege.settings.vertical.cell import PARTY_NAMES, Activation, Parties, Training
+from fedsiege.settings.vertical.defenses import Alone, DefenseSettings, NoDefense
+from fedsiege.settings.vertical.networks import Mlp, NetworkSettings
+
+Coalition = Annotated[tuple[str, ...], Field(min_length=1), OneOrMany, Distinct]
+
+
+class VerticalStudy(Settings):
+    kind: Literal["vertical"] = "vertical"
+    dataset: Dataset
+    parties: Annotated[tuple[Parties, ...], Field(min_length=1), OneOrMany, Distinct] = (2,)
+    network: NetworkSettings = Mlp()
+    activation: Annotated[tuple[Activation, ...], Field(min_length=1), OneOrMany, Distinct] = (
+        "elu",
+    )
+    attacks: Annotated[tuple[AttackSettings, ...], Field(min_length=1), OneOrMany] = (NoAttack(),)
+    attackers: Annotated[tuple[Coalition, ...], Field(min_length=1), OneOrMany] | None = None
+    defenses: Annotated[tuple[DefenseSettings, ...], Field(min_length=1), OneOrMany] = (
+        NoDefense(),
+    )
+    seeds: Seeds = (0,)
+    training: Training = Training()
+    score: Literal["accuracy", "balanced_accuracy", "auc"] = "accuracy"
+    """What the leaderboard and the report judge by."""
+    compute: Compute = Compute()
+
+    cures = STUDY_CURES | dict.fromkeys(
+        ("clients", "methods", "preset", "threats"), 'It needs the line "kind: personalized".'
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _dataset_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return with_defaults(given, dataset_of(given).vertical_defaults)
+
+    @property
+    def party_counts(self) -> tuple[int, ...]:
+        return (len(self.dataset.parties),) if isinstance(self.dataset, Tables) else self.parties
+
+    @property
+    def party_names(self) -> tuple[str, ...]:
+        own = isinstance(self.dataset, Tables) and self.dataset.parties
+        return own or tuple(PARTY_NAMES[: max(self.parties)])
+
+    @model_validator(mode="after")
+    def _fits_the_data(self) -> Self:
+        columns = self.dataset.columns
+        if columns and max(self.parties) > columns:
+            text = f"{self.dataset.name} has {columns} columns to share out. Use fewer parties."
+            raise problem(text, "parties")
+        if self.dataset.is_table and self.network.needs_images:
+            text = f"{self.network.name} needs images, and {self.dataset.name} is a table. Use mlp."
+            raise problem(text, "network")
+        if "parties" in self.model_fields_set and self.parties != self.party_counts:
+            text = f"the data set names {self.party_counts[0]} parties. Remove this key."
+            raise problem(text, "parties")
+        self.dataset.require_path()
+        return self
+
+    @model_validator(mode="after")
+    def _epochs_in_order(self) -> Self:
+        clean, epochs = self.training.clean_epochs, self.training.epochs
+        if clean >= epochs:
+            text = f"{clean} of {epochs} leaves no epoch to attack. "
+            raise problem(text + "Lower it, or raise training.epochs.", "training", "clean_epochs")
+        for index, attack in enumerate(self.attacks):
+            start = attack.start_epoch if isinstance(attack, ActiveAttack) else None
+            if start is not None and start >= epochs:
+                text = f"must be from 0 to {epochs - 1} (the last epoch), not {start}."
+                raise problem(text, "attacks", index, "start_epoch")
+        return self
+
+    @model_validator(mode="after")
+    def _parties_exist(self) -> Self:
+        fewest = min(self.party_counts)
+        names = self.party_names[:fewest]
+        for index, coalition in enumerate(self.attackers or ()):
+            for name in coalition:
+                if name not in names:
+                    text = f'there is no party "{name}" among {fewest}. {suggest(name, names)}'
+                    text += " Colluders form an inner list: [[A, B]]." if "+" in name else ""
+                    raise problem(text, "attackers", index)
+        if self.attackers and "attacks" not in self.model_fields_set:
+            raise problem(
+                "have nothing to do. Add a line such as attacks: [sign_flip].", "attackers"
+            )
+        largest = max(map(len, self.attackers or [("anyone",)]))
+        attacked = any(isinstance(attack, ActiveAttack) for attack in self.attacks)
+        for index, defense in enumerate(self.defenses):
+            defense.check_parties(fewest, largest if attacked else 0, "defenses", index)
+        return self
+
+    @model_validator(mode="after")
+    def _entries_differ(self) -> Self:
+        cure = "Remove the repeat, or give each entry its own label."
+        refuse_repeats((attack.title for attack in self.attacks), cure, "attacks")
+        refuse_repeats((defense.title for defense in self.defenses), cure, "defenses")
+        coalitions = ("+".join(sorted(names)) for names in self.attackers or ())
+        refuse_repeats(coalitions, "List each once.", "attackers")
+        return self
+
+    def run_count(self) -> int:
+        """The size of the grid, found without expanding it."""
+        active = sum(isinstance(attack, ActiveAttack) for attack in self.attacks)
+        alone = sum(isinstance(defense, Alone) for defense in self.defenses)
+        cells = 0
+        for parties in self.party_counts:
+            conditions = len(self.attacks) - active + active * len(self.attackers or range(parties))
+            cells += conditions * (len(self.defenses) - alone) + alone * parties
+        return cells * len(self.activation) * len(self.seeds)

@@ -1,0 +1,1 @@
+"""A party's side of split learning. It holds features, and never sees a label."""

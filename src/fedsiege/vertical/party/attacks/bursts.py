@@ -1,0 +1,16 @@
+"""A flip that is switched on and off, so that the party looks honest half of the time."""
+
+from torch import Tensor
+
+from fedsiege.settings.vertical.attacks import Bursts
+from fedsiege.vertical.party.attack import Attack, View, flipped
+
+
+class BurstFlipper(Attack[Bursts]):
+    def inputs(self, inputs: Tensor, view: View) -> Tensor:
+        """Counted back from the end, so that training ends in a burst, which does the most harm."""
+        phase = (view.epochs - 1 - view.epoch) % (
+            self.settings.attack_epochs + self.settings.rest_epochs
+        )
+        resting = view.training and phase >= self.settings.attack_epochs
+        return inputs if resting else flipped(inputs, view, self.settings.c)

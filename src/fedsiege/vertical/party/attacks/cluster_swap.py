@@ -1,0 +1,33 @@
+"""Real rows with the opposite meaning, which pass any check of single inputs."""
+
+import torch
+from scipy.cluster.vq import kmeans2
+from torch import Tensor
+
+from fedsiege.settings.vertical.attacks import ClusterSwap
+from fedsiege.vertical.party.attack import Attack, View, on_share
+from fedsiege.vertical.split_data import Table
+
+
+def clusters(table: Table) -> tuple[Tensor, Tensor]:
+    """The two centers of the party's rows, and the real row nearest to each, [2, feature]."""
+    rows = table.sample().flatten(1)
+    values = rows.cpu().double()
+    # Starting from both ends of the widest direction needs no random numbers.
+    centered = values - values.mean(dim=0)
+    along = centered @ torch.linalg.svd(centered[:512], full_matrices=False).Vh[0]
+    order = along.argsort(stable=True)
+    ends = torch.stack([values[half].mean(dim=0) for half in order.tensor_split(2)])
+    centers = torch.from_numpy(kmeans2(values.numpy(), ends.numpy(), 20, minit="matrix")[0])
+    return centers.to(rows), rows[torch.cdist(centers, values).argmin(dim=1).to(rows.device)]
+
+
+class ClusterSwapper(Attack[ClusterSwap]):
+    _clusters: tuple[Tensor, Tensor] | None = None
+
+    def inputs(self, inputs: Tensor, view: View) -> Tensor:
+        self._clusters = self._clusters or clusters(view.training_table)
+        centers, typical = self._clusters
+        first, second = ((inputs.flatten(2) - center).square().sum(dim=2) for center in centers)
+        swapped = torch.where((first < second).unsqueeze(2), typical[1], typical[0])
+        return on_share(self.settings.share, swapped.view(inputs.shape), inputs, view)

@@ -1,0 +1,11 @@
+"""A flip of some rows, so that most of the party's contributions stay right."""
+
+from torch import Tensor
+
+from fedsiege.settings.vertical.attacks import PartialFlip
+from fedsiege.vertical.party.attack import Attack, View, flipped, on_share
+
+
+class PartialFlipper(Attack[PartialFlip]):
+    def inputs(self, inputs: Tensor, view: View) -> Tensor:
+        return on_share(self.settings.share, flipped(inputs, view, self.settings.c), inputs, view)

@@ -1,0 +1,38 @@
+"""All that passes between the server and a party: embeddings one way, and gradients back."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Protocol
+
+from torch import Tensor
+
+
+class Phase(Enum):
+    TRAINING = "training"
+    """Rows of the training table. Gradients follow each request."""
+    QUERY = "query"
+    """Rows of the training table again, through the inference path."""
+    USE = "use"
+    """Rows of the test table."""
+
+
+@dataclass(frozen=True, eq=False)
+class Moment:
+    """One pass over some rows. All requests of a pass name the same object."""
+
+    phase: Phase
+    epoch: int
+    """Counted from 0. Outside training it equals `epochs`."""
+    epochs: int
+
+    @property
+    def training(self) -> bool:
+        return self.phase is Phase.TRAINING
+
+
+class Party(Protocol):
+    def embed(self, rows: Tensor, moment: Moment) -> Tensor:
+        """The embeddings [run, row, width] of the rows [run, row], with no autograd history."""
+
+    def learn(self, gradients: Tensor) -> None:
+        """Takes the loss's gradient for the last embeddings, in their shape."""

@@ -1,0 +1,29 @@
+"""The batches and the learning rate of vertical training, which every side can work out alone."""
+
+import math
+
+from torch import Tensor
+
+from fedsiege.numerics.sgd import stepped_rate
+from fedsiege.settings.vertical.cell import Training
+
+BATCHES_PER_EPOCH = 48
+"""About so many, where the settings leave the batch size open."""
+SUITED_BATCH_SIZES = (16, 1024)
+
+
+def batch_size(training: Training, rows: int) -> int:
+    least, most = SUITED_BATCH_SIZES
+    suited: int = 2 ** round(math.log2(rows / BATCHES_PER_EPOCH))
+    return training.batch_size or min(most, max(least, suited))
+
+
+def batches(rows: Tensor, size: int) -> list[Tensor]:
+    """Cuts rows [run, row] into batches. Batch norm needs two rows, so a last one joins in."""
+    count = rows.shape[1]
+    starts = [start for start in range(size, count, size) if count - start > 1]
+    return [batch.contiguous() for batch in rows.tensor_split(starts, dim=1)]
+
+
+def learning_rate(training: Training, epoch: int) -> float:
+    return stepped_rate(training.learning_rate, training.milestones, epoch)

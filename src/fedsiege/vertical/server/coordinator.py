@@ -1,0 +1,164 @@
+"""The server's half of the protocol: it asks the parties, consults its defense, and answers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+
+import torch
+from torch import Tensor, nn
+
+from fedsiege.errors import UserError
+from fedsiege.numerics.sgd import Sgd
+from fedsiege.numerics.streams import Stream
+from fedsiege.settings.vertical.cell import VerticalCell
+from fedsiege.vertical.plugins import require_shape
+from fedsiege.vertical.protocol import Moment, Party, Phase
+from fedsiege.vertical.schedule import batch_size, batches, learning_rate
+from fedsiege.vertical.server.defense import Batch, Defense, Setup, Verdict, give_optimizer
+from fedsiege.vertical.server.network import Lesson, Server
+
+INFERENCE_BATCHES = 4
+"""Inference takes this many training batches' rows at a time."""
+
+
+@dataclass(frozen=True)
+class Roster:
+    """Whom the server talks to."""
+
+    parties: Sequence[Party]
+    present: Tensor | None
+    """Which parties take part in each run, [run, party], if any is left out."""
+
+
+class Coordinator:
+    def __init__(
+        self, cell: VerticalCell, setup: Setup, server: Server, labels: Tensor, roster: Roster
+    ) -> None:
+        """`labels` are those of the training rows."""
+        self.server, self._labels, self._roster = server, labels, roster
+        self._training, self._setup = cell.training, setup
+        self._dtype = server.optimizer.parameters[0].dtype
+        self._batch_size = batch_size(cell.training, setup.rows)
+        # A faulty plug-in is named by its file.
+        self._defense_name = getattr(cell.defense, "file", cell.defense.name)
+        self._network_name = getattr(cell.network, "file", cell.network.name)
+        self.defense = self._build_defense(cell).to(labels.device, self._dtype)
+        weights = dict(self.defense.named_parameters())
+        self.defense_optimizer = Sgd(weights, cell.training.momentum, cell.training.weight_decay)
+        give_optimizer(self.defense, self.defense_optimizer)
+
+    def _build_defense(self, cell: VerticalCell) -> Defense:
+        module = import_module(f"fedsiege.vertical.server.defenses.{cell.defense.name}")
+        defense: Defense = module.build(cell.defense, self._setup)
+        for name, value in defense.state_dict().items():
+            if value.shape[:1] != (self._setup.runs,):
+                raise UserError(
+                    f"{self._defense_name}: {name} has the shape {list(value.shape)}. "
+                    "Give every parameter and buffer a first axis of length setup.runs."
+                )
+        return defense
+
+    def train(self, epoch: int) -> Iterator[tuple[Lesson, Tensor, Tensor]]:
+        """One epoch (CC-VFed, section 2.1). After each batch, yields its lesson, flags and labels.
+
+        No step waits for the device.
+        """
+        moment = self._begin(Phase.TRAINING, epoch)
+        stream = self._stream(f"defense/{epoch}")
+        cut = batches(self._shuffled_rows(epoch), self._batch_size)
+        for done, rows in enumerate(cut):
+            embeddings = self._receive(rows, moment).permute(0, 3, 1, 2)
+            batch = Batch(embeddings, rows, self._labels[rows], stream, epoch + done / len(cut))
+            lesson, flagged = self._consult(batch)
+            self._answer(lesson.gradients)
+            yield lesson, flagged, batch.labels
+
+    def finish(self) -> None:
+        """Lets the defense query training rows, once training is over."""
+        stream = self._stream("defense/finish")
+
+        def query(rows: Tensor) -> Batch:
+            embeddings = self._infer(rows, Phase.QUERY)
+            return Batch(embeddings, rows, self._labels[rows], stream, self._training.epochs)
+
+        self._begin(Phase.QUERY, self._training.epochs)
+        self.defense.finish(self.server, query)
+
+    @torch.no_grad()
+    def predict(self, count: int) -> Tensor:
+        """Logits [run, row, class] for the `count` rows of the parties' test tables."""
+        logits = self.defense.predict(self.server, self._infer(self._first(count), Phase.USE))
+        shape = (self._setup.runs, count, self._setup.classes)
+        require_shape(logits, shape, f"{self._defense_name}: predict must return [run, row, class]")
+        return logits
+
+    def verdicts(self) -> list[list[Verdict]] | None:
+        verdicts = self.defense.verdicts()
+        if verdicts and list(map(len, verdicts)) != [self._setup.parties] * self._setup.runs:
+            raise UserError(
+                f"{self._defense_name}: verdicts must return a list for each of setup.runs runs, "
+                "with a Verdict for each party."
+            )
+        return verdicts
+
+    def _begin(self, phase: Phase, epoch: int) -> Moment:
+        moment = Moment(phase, epoch, self._training.epochs)
+        modules: tuple[nn.Module, ...] = (self.server.network, self.defense)
+        for module in modules:
+            module.train(moment.training)
+        if moment.training:
+            rate = learning_rate(self._training, epoch)
+            self.server.optimizer.rate = self.defense_optimizer.rate = rate
+        return moment
+
+    def _shuffled_rows(self, epoch: int) -> Tensor:
+        kept = self.defense.training_rows(self._first(self._setup.rows))
+        count = kept.shape[-1] if isinstance(kept, Tensor) and kept.dim() else self._setup.rows
+        what = f"{self._defense_name}: training_rows must return [run, row]"
+        require_shape(kept, (self._setup.runs, count), what)
+        order = Stream(self._setup.seeds, f"order/{epoch}").permutation(count)
+        return kept.gather(1, order.to(kept.device))
+
+    def _receive(self, rows: Tensor, moment: Moment) -> Tensor:
+        """The parties' embeddings, [run, party, width, row]: rows are adjacent in memory."""
+        each = [party.embed(rows, moment) for party in self._roster.parties]
+        what = f"{self._network_name}: the network must return [run, row, embedding]"
+        for embeddings in each:
+            require_shape(embeddings, (*rows.shape, self._setup.width), what)
+        return self._of_those_present(torch.stack([own.mT for own in each], dim=1))
+
+    def _consult(self, batch: Batch) -> tuple[Lesson, Tensor]:
+        runs, rows, parties, _ = shape = batch.embeddings.shape
+        taught = self.defense.train_batch(self.server, batch)
+        what = f"{self._defense_name}: train_batch must return"
+        if not (isinstance(taught, tuple | list) and len(taught) == 2):
+            raise UserError(f"{what} two things, a Lesson and the flags.")
+        lesson, flagged = taught
+        require_shape(lesson.gradients, shape, f"{what} gradients shaped like the embeddings")
+        require_shape(lesson.logits, (runs, rows, self._setup.classes), f"{what} each row's logits")
+        require_shape(lesson.loss, (runs,), f"{what} one loss for each run")
+        require_shape(flagged, (runs, parties), f"{what} a flag for each run and party")
+        return lesson, flagged
+
+    def _answer(self, gradients: Tensor) -> None:
+        each = self._of_those_present(gradients.detach().permute(0, 2, 3, 1)).unbind(1)
+        for party, own in zip(self._roster.parties, each, strict=True):
+            party.learn(own.mT)
+
+    def _of_those_present(self, joined: Tensor) -> Tensor:
+        present = self._roster.present
+        return joined if present is None else torch.where(present[:, :, None, None], joined, 0)
+
+    @torch.no_grad()
+    def _infer(self, rows: Tensor, phase: Phase) -> Tensor:
+        """[run, row, party, width]."""
+        moment = self._begin(phase, self._training.epochs)
+        parts = rows.split(INFERENCE_BATCHES * self._batch_size, dim=1)
+        return torch.cat([self._receive(part, moment) for part in parts], dim=3).permute(0, 3, 1, 2)
+
+    def _first(self, count: int) -> Tensor:
+        return torch.arange(count, device=self._labels.device).expand(self._setup.runs, -1)
+
+    def _stream(self, purpose: str) -> Stream:
+        """The server's secrets come from streams that no party is given."""
+        return Stream(self._setup.seeds, purpose, self._labels.device, self._dtype)

@@ -1,0 +1,126 @@
+"""What a defense is, and what it knows.
+
+A defense sees embeddings, row IDs and labels, and never a party's inputs or who attacks.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import torch
+from torch import Tensor, nn
+
+from fedsiege.numerics.sgd import Sgd
+from fedsiege.numerics.streams import Stream
+from fedsiege.vertical.server.network import Lesson, Server
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the server knows before training."""
+
+    seeds: tuple[int, ...]
+    """One for each run of the stack."""
+    parties: int
+    width: int
+    """Of one party's embedding."""
+    classes: int
+    rows: int
+    """Training rows."""
+    images: bool
+    clean_epochs: int
+
+    @property
+    def runs(self) -> int:
+        return len(self.seeds)
+
+    def stream(self, purpose: str) -> Stream:
+        """Random numbers on the CPU, for starting weights and the like."""
+        return Stream(self.seeds, f"defense/setup/{purpose}")
+
+
+@dataclass(frozen=True)
+class Batch:
+    embeddings: Tensor
+    """[run, row, party, width]."""
+    rows: Tensor
+    """Row IDs, [run, row]."""
+    labels: Tensor
+    stream: Stream
+    """The defense's own random stream for this epoch."""
+    epoch: float
+    """How many epochs have passed, with the finished part of this one."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a defense has concluded about one party in one run."""
+
+    standing: Literal["trusted", "useless", "distrusted"]
+    since_epoch: float | None
+    evidence: str
+    used: bool
+    """Whether predictions depend on the party."""
+
+
+class Defense(nn.Module):
+    """Plain split learning. A defense overrides the parts that it changes.
+
+    Its buffers and parameters have a leading run axis, and are checkpointed with the run.
+    """
+
+    scratch: ClassVar[tuple[str, ...]] = ()
+    """The start of the names of buffers that a finished run need not keep."""
+    set_aside: Tensor | None = None
+    """The parties that the last `predict` did without, because of what they sent, [run, party]."""
+    _optimizer: Sgd
+
+    def training_rows(self, rows: Tensor) -> Tensor:
+        """Which of the rows [run, row] to train on. Every run must keep equally many."""
+        return rows
+
+    def train_batch(self, server: Server, batch: Batch) -> tuple[Lesson, Tensor]:
+        """Update the server. The lesson's gradients go to the parties.
+
+        The second result says which parties were flagged in this batch, [run, party].
+        """
+        return server.learn(batch.embeddings, batch.labels), nobody(batch.embeddings)
+
+    def finish(self, server: Server, query: Callable[[Tensor], Batch]) -> None:
+        """Act after the last epoch. `query` sends training rows through the inference path.
+
+        It is called once for each evaluation, and a call must not depend on an earlier one.
+        """
+
+    def predict(self, server: Server, embeddings: Tensor) -> Tensor:
+        """Logits [run, row, class] at inference, for all of the queried rows at once."""
+        return server(embeddings)
+
+    def verdicts(self) -> list[list[Verdict]] | None:
+        """For each run and party, after `predict`. Without them, reports go by the flags."""
+        return None
+
+    def descend(self, loss: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """One step on the defense's own parameters. Returns the gradients of `inputs`."""
+        gradients = torch.autograd.grad(loss.sum(), [*inputs, *self._optimizer.parameters])
+        self._optimizer.step(gradients[len(inputs) :])
+        return gradients[: len(inputs)]
+
+
+def give_optimizer(defense: Defense, optimizer: Sgd) -> None:
+    """Lets it `descend`. Its parameters exist only once a subclass's constructor has run."""
+    defense._optimizer = optimizer
+
+
+def nobody(embeddings: Tensor) -> Tensor:
+    """No flags, [run, party]."""
+    return embeddings.new_zeros((len(embeddings), embeddings.shape[2]), dtype=torch.bool)
+
+
+def rows_last(embeddings: Tensor) -> Tensor:
+    """[run, row, party, width] as [run, party, width, row], the order that it has in memory."""
+    return embeddings.permute(0, 2, 3, 1)
+
+
+def rows_first(embeddings: Tensor) -> Tensor:
+    return embeddings.permute(0, 3, 1, 2)

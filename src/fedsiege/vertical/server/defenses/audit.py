@@ -1,0 +1,193 @@
+"""`audit`: trust a party for as long as it sends the same for the same row.
+
+Harm from an input attack is a gap between what a party sends in training and what it sends in
+use. So the server looks for a gap at four moments: between epochs, in a replay of training rows
+through the inference path, on rows that it held out, and in use. It then predicts with a head that
+is fitted to the replay of the parties that passed. docs/audit.md gives the assumptions.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from fedsiege.errors import UserError
+from fedsiege.settings.vertical.defenses import Audit
+from fedsiege.vertical.networks.party_heads import PartyHeads
+from fedsiege.vertical.server.auditing import heads
+from fedsiege.vertical.server.auditing.findings import INFORMATIVE, Findings
+from fedsiege.vertical.server.auditing.memory import RowMemory
+from fedsiege.vertical.server.auditing.profile import Profile
+from fedsiege.vertical.server.defense import Batch, Defense, Setup, Verdict, rows_first, rows_last
+from fedsiege.vertical.server.network import Lesson, Server
+from fedsiege.vertical.task import cross_entropy
+
+HELD_OUT_ROWS = (8, 2048)
+"""The fewest and the most."""
+MISLEADING = -3.0
+"""A party that leans away from the true class by this many standard errors is distrusted."""
+LARGEST = 1e6
+
+
+def _received(embeddings: Tensor) -> Tensor:
+    """[run, party, width, row], with no value that could overflow the server's statistics."""
+    return rows_last(embeddings).nan_to_num(0).clamp(-LARGEST, LARGEST)
+
+
+class Auditor(Defense):
+    scratch = ("memory.", "own_heads.")
+
+    order: Tensor
+    """A secret shuffle of the training rows: first the held-out ones, then the watched ones."""
+    slot: Tensor
+    """Each row's place in that order, counted from the first watched row."""
+    suspended: Tensor
+    since: Tensor
+    consistency: Tensor
+    """At the time of a party's suspension; otherwise the lowest so far."""
+    used: Tensor
+    heads: Tensor
+    keeps_server: Tensor
+    audited: Tensor
+
+    def __init__(self, settings: Audit, setup: Setup) -> None:
+        super().__init__()
+        self.settings = settings
+        fewest, most = HELD_OUT_ROWS
+        self.held = min(most, max(fewest, round(settings.held_out * setup.rows)))
+        if setup.rows < 3 * fewest:
+            raise UserError(
+                f"audit needs {3 * fewest} training rows, and the data has {setup.rows}. "
+                "Use more rows, or another defense."
+            )
+        order = setup.stream("rows").permutation(setup.rows)
+        self.register_buffer("order", order, persistent=False)
+        self.register_buffer("slot", order.argsort(dim=1) - self.held, persistent=False)
+        self.memory = RowMemory(setup, min(settings.memory_rows, setup.rows - self.held))
+        self.profile = Profile(setup)
+        self.own_heads = PartyHeads(
+            setup.stream("heads"), setup.runs, setup.parties, setup.width, setup.classes
+        )
+        each = (setup.runs, setup.parties)
+        self.register_buffer("suspended", torch.zeros(each, dtype=torch.bool))
+        self.register_buffer("since", torch.zeros(each))
+        self.register_buffer("consistency", torch.ones(each))
+        self.register_buffer("used", torch.ones(each, dtype=torch.bool))
+        features = setup.parties * setup.width + 1
+        self.register_buffer(
+            "heads", torch.zeros(setup.runs, setup.parties + 1, setup.classes, features)
+        )
+        self.register_buffer("keeps_server", torch.ones(setup.runs, 1, 1, dtype=torch.bool))
+        self.register_buffer("audited", torch.zeros(setup.runs, 1, dtype=torch.bool))
+        self._findings: Findings | None = None
+
+    def training_rows(self, rows: Tensor) -> Tensor:
+        return self.order[:, self.held :]
+
+    def _without_suspended(self, sent: Tensor) -> Tensor:
+        return rows_first(sent * ~self.suspended[:, :, None, None])
+
+    def train_batch(self, server: Server, batch: Batch) -> tuple[Lesson, Tensor]:
+        sent = _received(batch.embeddings)
+        now = self.memory.observe(sent, self.slot.gather(1, batch.rows))
+        self.consistency.copy_(
+            torch.where(self.suspended, self.consistency, self.consistency.minimum(now))
+        )
+        caught = self._failing(now, self.settings.min_consistency, ~self.suspended)
+        self.since.masked_fill_(caught, batch.epoch)
+        self.suspended |= caught
+        lesson = server.learn(self._without_suspended(sent), batch.labels)
+        gradients = rows_last(lesson.gradients)
+        if self.settings.own_loss:
+            gradients = gradients + self.settings.own_loss * self._own_gradients(sent, batch.labels)
+        return replace(lesson, gradients=self._without_suspended(gradients)), self.suspended.clone()
+
+    def _own_gradients(self, sent: Tensor, labels: Tensor) -> Tensor:
+        """Teaches each party to predict alone, or it would be of no use once another is removed."""
+        sent = sent.detach().requires_grad_()
+        losses = [cross_entropy(logits, labels) for logits in self.own_heads(rows_first(sent))]
+        return self.descend(torch.stack(losses), sent)[0]
+
+    @staticmethod
+    def _failing(score: Tensor, least: float, parties: Tensor) -> Tensor:
+        """Those of `parties` that score under `least`, but never the best of them.
+
+        When everyone changes at once, the cause is the training and not a party.
+        """
+        best = torch.where(parties, score, -2).amax(dim=1, keepdim=True)
+        return parties & (score < least) & (score < best)
+
+    @torch.no_grad()
+    def finish(self, server: Server, query: Callable[[Tensor], Batch]) -> None:
+        # Held-out and replayed rows are asked together, so that their order gives nothing away.
+        asked = self.order[:, : self.held + self.memory.slots].sort(dim=1)
+        answers = query(asked.values)
+        places = asked.indices.argsort(dim=1)
+        sent = _received(answers.embeddings).take_along_dim(places[:, None, None], dim=3)
+        labels = answers.labels.gather(1, places)
+        unseen, replayed = (part.contiguous() for part in sent.tensor_split([self.held], dim=3))
+
+        replay = self.memory.replay(replayed)
+        changed = self._failing(replay, self.settings.min_replay, ~self.suspended)
+        trained = self.profile.learn(replayed, labels[:, self.held :])
+        held = replace(
+            trained, embeddings=self.profile.standardized(unseen), labels=labels[:, : self.held]
+        )
+        information = self.profile.information(held)
+        self.profile.confirm(held, information >= INFORMATIVE)
+        shifted = self.profile.shifted(held.embeddings)
+        misleads = information < MISLEADING
+        allowed = ~(self.suspended | changed | shifted | misleads)
+        used, fitted = heads.select(trained, held, allowed)
+
+        # The server's own network is not linear, so it stays unless it is at fault or worse.
+        own = heads.brier(server(self._without_suspended(unseen)).mT, held).mean(dim=1)
+        refit = heads.brier(heads.logits(fitted[:, -1], held.embeddings), held).mean(dim=1)
+        keeps = (used == ~self.suspended).all(dim=1) & (own < refit)
+        self.keeps_server.copy_(keeps.view(-1, 1, 1))
+        self.used.copy_(used)
+        self.heads.copy_(fitted)
+        self.audited.fill_(True)
+        self._findings = Findings(
+            suspended=self.suspended,
+            since=self.since,
+            consistency=self.consistency,
+            changed=changed,
+            replay=replay,
+            shifted=shifted,
+            misleads=misleads,
+            information=information,
+            used=used,
+            shifted_in_use=torch.zeros_like(used),
+            dissents=torch.zeros_like(used),
+            audit_epoch=answers.epoch,
+        )
+
+    def predict(self, server: Server, embeddings: Tensor) -> Tensor:
+        sent = _received(embeddings)
+        values = self.profile.standardized(sent)
+        checked = self.used & self.audited & self.settings.checks_inference
+        shifted = self.profile.shifted(values) & checked
+        dissents = self.profile.dissents(values, checked)
+        # If several parties look strange, the likelier cause is that the data has changed.
+        strange = shifted | dissents
+        strange &= (strange.sum(dim=1, keepdim=True) == 1) & (checked.sum(1, keepdim=True) > 1)
+        self.set_aside = strange
+        if self._findings:
+            self._findings = replace(
+                self._findings, shifted_in_use=shifted & strange, dissents=dissents & strange
+            )
+        anyone = strange.any(dim=1, keepdim=True)
+        choice = torch.cat([strange, ~anyone], dim=1)
+        head = (self.heads * choice[:, :, None, None]).sum(dim=1)
+        own = server(self._without_suspended(sent)).mT
+        keeps = self.keeps_server & ~anyone.unsqueeze(2)
+        return torch.where(keeps, own, heads.logits(head, values)).mT
+
+    def verdicts(self) -> list[list[Verdict]] | None:
+        return self._findings.verdicts() if self._findings else None
+
+
+def build(settings: Audit, setup: Setup) -> Defense:
+    return Auditor(settings, setup)

@@ -1,0 +1,42 @@
+"""One linear head for each party, and the median of their probabilities."""
+
+import torch
+from torch import Tensor
+
+from fedsiege.settings.vertical.defenses import MedianVote
+from fedsiege.vertical.networks.party_heads import PartyHeads
+from fedsiege.vertical.server.defense import Batch, Defense, Setup, nobody
+from fedsiege.vertical.server.network import Lesson, Server
+from fedsiege.vertical.task import cross_entropy
+
+
+def median_vote(logits: Tensor) -> Tensor:
+    """The log of each class's median probability, from logits [party, run, row, class]."""
+    ordered = logits.mT.softmax(dim=2).sort(dim=0).values
+    middle = ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]
+    return (middle / 2).clamp(min=1e-30).log().mT
+
+
+class Vote(Defense):
+    """The server's own network is not used."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self.heads = PartyHeads(
+            setup.stream("heads"), setup.runs, setup.parties, setup.width, setup.classes
+        )
+
+    def train_batch(self, server: Server, batch: Batch) -> tuple[Lesson, Tensor]:
+        embeddings = batch.embeddings.detach().requires_grad_()
+        each = self.heads(embeddings)
+        losses = torch.stack([cross_entropy(logits, batch.labels) for logits in each], dim=1)
+        (gradients,) = self.descend(losses, embeddings)
+        voted = median_vote(each.detach())
+        return Lesson(voted, losses.detach().mean(dim=1), gradients), nobody(embeddings)
+
+    def predict(self, server: Server, embeddings: Tensor) -> Tensor:
+        return median_vote(self.heads(embeddings))
+
+
+def build(settings: MedianVote, setup: Setup) -> Defense:
+    return Vote(setup)

@@ -1,0 +1,79 @@
+"""What a task is given: its nodes, the store, a way to report, and the time that it may take."""
+
+import math
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from fedsiege.errors import OutOfTime
+from fedsiege.plan.graph import Job, Node
+from fedsiege.store.store import Store
+
+PROGRESS_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Slice:
+    """A stretch of time for work, in seconds since 1970."""
+
+    start: float = 0.0
+    end: float = math.inf
+
+    @classmethod
+    def from_now(cls, seconds: float | None) -> "Slice":
+        now = time.time()
+        return cls(now, math.inf if seconds is None else now + seconds)
+
+    def is_over(self, store: Store, needed: float = 0.0) -> bool:
+        """Whether less than `needed` is left. Until it has stored something, a slice goes on."""
+        return time.time() + needed > self.end and store.changed_since(self.start)
+
+
+class Assignment:
+    def __init__(self, job: Job, nodes: Sequence[Node], store: Store, time_slice: Slice) -> None:
+        self.nodes, self.store, self.compute = nodes, store, job.compute
+        self._name = f"{job.stage} {job.id}"
+        self._slice = time_slice
+        self._last_said = self._last_saved = self._step_began = time.monotonic()
+        self._step_seconds = 0.0
+        """How long the latest epoch or node took, as a forecast for the next."""
+
+    def each(self) -> Iterator[Node]:
+        """The nodes, for as long as there is time."""
+        for node in self.nodes:
+            self.stop_if_late()
+            began = self._step_began = time.monotonic()
+            yield node
+            if self._step_began == began:  # it had no epochs
+                self._step_seconds = time.monotonic() - began
+
+    def stop_if_late(self) -> None:
+        if self._slice.is_over(self.store, self._step_seconds):
+            raise OutOfTime
+
+    @contextmanager
+    def after_epoch(self, nodes: Sequence[Node], done: int, epochs: int) -> Iterator[bool]:
+        """Yields whether to save a checkpoint now. Then stops if another epoch would not fit."""
+        now = time.monotonic()
+        self._step_seconds, self._step_began = now - self._step_began, now
+        unfinished = done < epochs
+        late = time.time() + self._step_seconds > self._slice.end
+        due = late or now - self._last_saved >= self.compute.checkpoint_seconds
+        yield unfinished and due
+        if due:
+            self._last_saved = time.monotonic()
+        if now - self._last_said >= PROGRESS_SECONDS:
+            self.say(f"epoch {done} of {epochs}, stack of {len(nodes)}")
+        if unfinished and late:
+            raise OutOfTime
+
+    def say(self, text: str) -> None:
+        """A line for the job's log."""
+        print(f"{self._name}: {text}", file=sys.stderr, flush=True)
+        self._last_said = time.monotonic()
+
+    def warn(self, text: str) -> None:
+        """A line that the user should read."""
+        self.say(text)

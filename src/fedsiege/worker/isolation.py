@@ -1,0 +1,62 @@
+"""Runs a user's code in a new process, so that nothing that it alters outlives its runs."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+
+from fedsiege.errors import OutOfTime, UserError
+
+
+@contextmanager
+def blaming(files: Sequence[str]) -> Iterator[None]:
+    """Turns what a user's code raises into a short message with its file and line."""
+    try:
+        yield
+    except (UserError, OutOfTime):
+        raise
+    except (Exception, SystemExit) as error:
+        if not files:
+            raise
+        reason = f"{type(error).__name__}: {next(iter(str(error).splitlines()), '')[:300]}"
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
+        if frames:
+            place = f"{frames[-1].filename}, line {frames[-1].lineno}"
+            raise UserError(f"{place}: {reason}. Mend it, and run the same command.") from None
+        raise UserError(
+            f"{', '.join(dict.fromkeys(files))}: fedsiege could not use what this code gave it "
+            f"({reason}). Compare its types and shapes with docs/extending.md."
+        ) from None
+
+
+def _child(task: Callable[[], None], files: Sequence[str]) -> None:
+    parent = multiprocessing.parent_process()
+    assert parent, "this is a child"
+
+    def end_with_parent() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C needs no traceback from here
+    with blaming(files):
+        task()
+
+
+def run_apart(task: Callable[[], None], preload: str, files: Sequence[str]) -> None:
+    """Each process is forked from one that has imported `preload` and done nothing else."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([preload])
+    with ProcessPoolExecutor(1, context) as pool:
+        try:
+            pool.submit(_child, task, files).result()
+        except BrokenProcessPool:
+            raise UserError(
+                f"{', '.join(dict.fromkeys(files))}: the process that ran this code died. It may "
+                "have run out of memory."
+            ) from None

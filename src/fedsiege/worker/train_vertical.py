@@ -1,0 +1,142 @@
+"""The task of the vertical training stages: stacks, checkpoints and results."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from fedsiege.data.arrays import Array
+from fedsiege.plan.graph import Node
+from fedsiege.settings.compute import Compute
+from fedsiege.settings.vertical.cell import VerticalCell
+from fedsiege.store.records import Record
+from fedsiege.vertical.footprint import lanes, run_bytes
+from fedsiege.vertical.model import Run, Snapshot
+from fedsiege.vertical.split_data import SplitData
+from fedsiege.vertical.trainer import Trainer
+from fedsiege.worker import devices, graphs
+from fedsiege.worker.assignment import Assignment
+from fedsiege.worker.provenance import new_record
+from fedsiege.worker.stored_tensors import as_arrays, as_tensors, loading
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """What a run goes on from."""
+
+    file: Path
+    snapshot: Snapshot
+    arrays: Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class _Unfinished:
+    node: Node
+    run: Run
+    record: Record
+    """Its curves say how many epochs it has had."""
+    stored: _Stored | None
+
+
+def stack_size(cell: VerticalCell, data: SplitData, compute: Compute) -> int:
+    """How many runs fit the memory budget."""
+    least = lanes(cell, data)
+    if data.device.type == "cpu" and least == 1:
+        return 1
+    size = int(devices.memory_budget(data.device, compute) / run_bytes(cell, data))
+    return max(least, size - size % least)
+
+
+def carry_out(work: Assignment) -> None:
+    device = devices.prepare_process()
+    groups: dict[tuple[str, VerticalCell], list[tuple[Node, Run]]] = defaultdict(list)
+    for node in work.nodes:
+        own = {role: node.settings[role] | {"file": file} for role, file in node.files.items()}
+        run = Run(VerticalCell.model_validate(node.settings | own), node.seed or 0)
+        groups[node.parents["data"], run.cell.clean()].append((node, run))
+    for (data_key, cell), members in groups.items():
+        _Group(work, data_key, cell, device).train(members)
+
+
+class _Group:
+    """Runs that share their data, network, training and defense."""
+
+    def __init__(
+        self, work: Assignment, data_key: str, cell: VerticalCell, device: torch.device
+    ) -> None:
+        self._work, self._cell = work, cell
+        self._partition, arrays = work.store.read(data_key)
+        facts = self._partition.result
+        self._data = SplitData.on_device(
+            as_tensors(arrays),
+            len(facts["classes"]),
+            facts["input_range"],
+            device,
+            cell.training.precision,
+        )
+        self._device_name = devices.describe(device)
+        self._starts: dict[str, tuple[Record, dict[str, Array]]] = {}
+
+    def train(self, members: list[tuple[Node, Run]]) -> None:
+        size = stack_size(self._cell, self._data, self._work.compute)
+        while members:
+            self._work.stop_if_late()
+            # Runs resume together if they were stopped after the same epoch.
+            loaded = [self._load(node, run) for node, run in members[:size]]
+            stack = [run for run in loaded if run.record.progress == loaded[0].record.progress]
+            try:
+                self._train_stack(stack)
+            except torch.OutOfMemoryError:
+                size = devices.halved(len(stack), self._data.device)
+                self._work.warn(f"out of memory; trying stacks of {size}")
+            devices.release(self._data.device)
+            members = [m for m in members if not self._work.store.file(m[0].key).exists()]
+
+    def _load(self, node: Node, run: Run) -> _Unfinished:
+        store, record = self._work.store, new_record(node, self._partition, self._device_name)
+        if saved := store.checkpoint(node.key):
+            record.started = saved[0].started
+            stored = _Stored(store.checkpoint_file(node.key), Snapshot.CHECKPOINT, saved[1])
+        elif start := node.parents.get("start"):
+            saved = self._starts[start] = self._starts.get(start) or store.read(start)
+            stored = _Stored(store.file(start), Snapshot.PRETRAINING, saved[1])
+        else:
+            return _Unfinished(node, run, record, None)
+        record.curves = {name: list(points) for name, points in saved[0].curves.items()}
+        return _Unfinished(node, run, record, stored)
+
+    def _resumed(self, stack: Sequence[_Unfinished]) -> Trainer:
+        trainer = Trainer([member.run for member in stack], self._data)
+        if self._work.compute.cuda_graphs:
+            graphs.record_parties(trainer, self._work.warn)
+        if stored := [member.stored for member in stack if member.stored]:
+            with loading(*(own.file for own in stored)):
+                trainer.load([as_tensors(own.arrays) for own in stored], stored[0].snapshot)
+        return trainer
+
+    def _train_stack(self, stack: list[_Unfinished]) -> None:
+        work, epochs = self._work, self._cell.training.epochs
+        trainer, nodes = self._resumed(stack), [member.node for member in stack]
+        for epoch in range(stack[0].record.progress, epochs):
+            for name, values in trainer.train_epoch(epoch).items():
+                for member, value in zip(stack, values.tolist(), strict=True):
+                    member.record.curves.setdefault(name, []).append(value)
+            with work.after_epoch(nodes, epoch + 1, epochs) as checkpoint_due:
+                if checkpoint_due:
+                    self._save_checkpoints(stack, trainer)
+        self._finish(stack, trainer)
+
+    def _save_checkpoints(self, stack: list[_Unfinished], trainer: Trainer) -> None:
+        for member, tensors in zip(stack, trainer.snapshots(Snapshot.CHECKPOINT), strict=True):
+            member.record.saved = time.time()
+            self._work.store.save_checkpoint(member.record, as_arrays(tensors))
+
+    def _finish(self, stack: list[_Unfinished], trainer: Trainer) -> None:
+        facts = {"majority": self._partition.result["majority"], "classes": self._data.task.outputs}
+        snapshots = trainer.snapshots(trainer.final_snapshot)
+        for member, result, tensors in zip(stack, trainer.results(), snapshots, strict=True):
+            member.record.result, member.record.saved = result | facts, time.time()
+            self._work.store.finish(member.record, as_arrays(tensors))
