@@ -13,14 +13,15 @@ import numpy as np
 import torch
 
 from fedsiege.cli.catalog import Topic, alternatives
-from fedsiege.data import embedded
 from fedsiege.data.clients import split_clients
 from fedsiege.data.features import partition
+from fedsiege.data.sources import bcw, digits
 from fedsiege.personalized.clients import Images
 from fedsiege.plan.planner import make_plan
-from fedsiege.settings.vertical.cell import FeatureSplit
 from fedsiege.settings.files import load
 from fedsiege.settings.personalized.study import PersonalizedStudy
+from fedsiege.settings.vertical.cell import FeatureSplit
+from fedsiege.settings.vertical.grid import entries
 from fedsiege.settings.vertical.study import VerticalStudy
 from fedsiege.vertical.split_data import SplitData
 from fedsiege.vertical.trainer import Trainer
@@ -32,12 +33,12 @@ PAPER_ATTACKS = ["none", "random", "permutation", "sign_flip", {"name": "sign_fl
 
 def cells(**settings):
     study = VerticalStudy.model_validate({"dataset": "bcw", **settings})
-    return [entry.cell for entry in study.entries()]
+    return [entry.cell for entry in entries(study)]
 
 
 @cache
 def _source(name):
-    return getattr(embedded, name)()
+    return {"bcw": bcw, "digits": digits}[name].read(None, Path())
 
 
 def data_for(cell, rows=None, device="cpu"):

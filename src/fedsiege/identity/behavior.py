@@ -5,6 +5,7 @@ of settings, which reach a key by their values.
 """
 
 import ast
+from collections.abc import Container
 from typing import Any
 
 
@@ -64,7 +65,7 @@ def _names(tree: ast.AST) -> set[str]:
 class _ImportPruner(ast.NodeTransformer):
     """Drops the imports that only hints or messages needed."""
 
-    def __init__(self, used: set[object]) -> None:
+    def __init__(self, used: Container[object]) -> None:
         self._used = used
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST | None:
