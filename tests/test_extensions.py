@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from builders import ROOT, carry_out, computed, data_for, fedsiege, plan_of
-from fedsiege.vertical.plugins import implementation
 from fedsiege.errors import UserError
 from fedsiege.settings.files import load
-from fedsiege.vertical.trainer import Run, Trainer
+from fedsiege.vertical.model import Run
+from fedsiege.vertical.plugins import entry_point
+from fedsiege.vertical.trainer import Trainer
 
 SHORT = {"dataset": "bcw", "attackers": "B", "training": {"epochs": 2}}
 
@@ -56,12 +57,12 @@ def test_an_own_copy_of_the_sign_flip_trains_to_the_same_weights(tmp_path, store
 def test_a_stacked_custom_network_is_the_plain_module(folder):
     cell = next(load(folder / "study.yaml").studies["study"].entries()).cell
     data = data_for(cell)
-    party = Trainer([Run(cell, 0)], data).model.parties[0]
-    build, options = implementation("", cell.network, "build")
+    party = Trainer([Run(cell, 0)], data).model.honest["A"]
+    build, options = entry_point(cell.network)
     plain = build((14,), 4, options)
     plain.load_state_dict({k: v[0] for k, v in party.network.layers.state_dict().items()})
     inputs = data.train.tables[0].values[:16]
-    torch.testing.assert_close(party(inputs[None])[0], plain(inputs))
+    torch.testing.assert_close(party.encoder(inputs[None])[0], plain(inputs))
     torch.testing.assert_close(party.network.layers[2].running_mean[0], plain[2].running_mean)
 
 

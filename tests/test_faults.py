@@ -63,7 +63,7 @@ def test_a_killed_worker(project, unbroken):
     worker.kill()
     output, _ = process.communicate()
     assert process.returncode == 1
-    assert "1 of the 1 jobs of the defended stage failed" in output
+    assert "1 job failed" in output
     assert not (project.folder / "results/tiny").exists()
     assert project.trains(*UNTRACKED) == {"defended": 4}
     assert project.results() == unbroken[2]

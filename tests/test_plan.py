@@ -5,10 +5,10 @@ import sys
 import pytest
 
 from builders import ROOT, plan_of
-from fedsiege.plan import keys
+from fedsiege.identity import code, tokens
 from fedsiege.identity.digests import digest
+from fedsiege.papers import cc_vfed
 from fedsiege.plan.planner import make_plan
-from fedsiege.report import published
 from fedsiege.settings.files import load
 
 STUDY = {
@@ -56,22 +56,22 @@ def test_a_change_of_settings_reaches_only_what_it_affects(tmp_path, changes, ex
     ("file", "addition", "expected"),
     [
         ("vertical/trainer.py", '# A comment.\n"""And prose."""\n', {}),
-        ("vertical/attacks/permutation.py", "X = 1\n", {}),
+        ("vertical/party/attacks/permutation.py", "X = 1\n", {}),
         ("vertical/networks/resnet.py", "X = 1\n", {}),
         ("report/cells.py", "X = 1\n", {}),
-        ("vertical/attacks/random.py", "X = 1\n", {"attacked": 4, "defended": 4}),
-        ("vertical/defenses/cc_vfed.py", "X = 1\n", {"defended": 10}),
-        ("sgd.py", "X = 1\n", {"pretrain": 2, "attacked": 10, "defended": 10}),
+        ("vertical/party/attacks/random.py", "X = 1\n", {"attacked": 4, "defended": 4}),
+        ("vertical/server/defenses/cc_vfed.py", "X = 1\n", {"defended": 10}),
+        ("numerics/sgd.py", "X = 1\n", {"pretrain": 2, "attacked": 10, "defended": 10}),
     ],
 )
 def test_a_change_of_code_reaches_only_what_uses_it(
     tmp_path, monkeypatch, file, addition, expected
 ):
     before = plan_of(tmp_path, STUDY)
-    copy = shutil.copytree(keys.PACKAGE, tmp_path / "copy")
+    copy = shutil.copytree(code.PACKAGE, tmp_path / "copy")
     (copy / file).write_text((copy / file).read_text() + addition)
-    monkeypatch.setattr(keys, "PACKAGE", copy)
-    caches = (keys._module, keys.code_digest)
+    monkeypatch.setattr(code, "PACKAGE", copy)
+    caches = (code._module, code.code_digest, tokens.code_of, tokens.former_code_of)
     try:
         for cache in caches:
             cache.cache_clear()
@@ -106,10 +106,10 @@ def test_the_suites_hold_every_cell_of_the_paper(suite, datasets):
     planned = {digest(node.settings) for job in plan.jobs for node in job.nodes}
     papers = {
         cell
-        for table in published.TABLES.values()
+        for table in cc_vfed.TABLES.values()
         if table.dataset in datasets
-        for side in (table, published.Experiment(table.dataset, table.parties, table.activation))
-        for cell in published.cell_digests(side).values()
+        for side in (table, cc_vfed.Experiment(table.dataset, table.parties, table.activation))
+        for cell in cc_vfed.cell_digests(side).values()
     }
     assert len(papers) == 142 * len(datasets)
     assert papers <= planned

@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from builders import ROOT, carry_out, plan_of
-from fedsiege.cli import app
+from fedsiege.cli.app import app
 from fedsiege.errors import UserError
 from fedsiege.report.results import build
 from fedsiege.store.store import PIPELINE_STORE, Store
@@ -83,7 +83,7 @@ def test_status_counts_done_started_pending_and_stale(tmp_path, store):
     plan_of(tmp_path, STUDY | {"seeds": 4})
     shown = command("store", "status", "study.yaml")
     assert "2 done, 2 started, 4 pending" in shown
-    assert "this code: 3 files" in shown  # seed 9's pretraining and its two runs
+    assert "do not ask for them: 3 files" in shown  # seed 9's pretraining and its two runs
 
 
 def test_prune_previews_and_then_deletes_only_what_is_stale(tmp_path, store):

@@ -11,16 +11,18 @@ from safetensors.numpy import save_file
 
 from builders import carry_out, cells, data_for, plan_of
 from fedsiege.errors import UserError
+from fedsiege.plan.graph import FORMAT
+from fedsiege.settings.compute import Compute
 from fedsiege.store import views
 from fedsiege.store.records import read
 from fedsiege.store.store import Store
-from fedsiege.settings.compute import Compute
 from fedsiege.vertical import footprint
+from fedsiege.vertical.model import Run
 from fedsiege.vertical.split_data import SplitData
-from fedsiege.vertical.trainer import Run, Trainer
-from fedsiege.worker import devices, gpus
+from fedsiege.vertical.trainer import Trainer
+from fedsiege.worker import gpus, graphs
 from fedsiege.worker.jobs import run_job
-from fedsiege.worker.vertical import make_trainer, stack_size
+from fedsiege.worker.train_vertical import stack_size
 
 STUDY = {
     "dataset": "bcw",
@@ -201,12 +203,15 @@ def test_recorded_passes_serve_full_training_batches_and_change_nothing(monkeypa
             lambda m, x, _: replayed.append((x[0].shape[1], m[0].training))
         )
 
-    monkeypatch.setattr(devices, "can_record", lambda device: True)
+    monkeypatch.setattr(graphs, "can_record", lambda device: True)
     monkeypatch.setattr(torch.cuda, "make_graphed_callables", make_graphed_callables)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda: None)
     (cell,) = cells()
     states = []
-    for graphs in (True, False):
-        trainer = make_trainer([Run(cell, 0)], data_for(cell), Compute(cuda_graphs=graphs))
+    for recorded in (True, False):
+        trainer = Trainer([Run(cell, 0)], data_for(cell))
+        if recorded:
+            graphs.record_parties(trainer, warn=pytest.fail)
         trainer.train_epoch(0)
         states.append(trainer.state())
     assert replayed == [(16, True)] * 2 * 26
@@ -226,8 +231,8 @@ def test_a_damaged_or_newer_file_is_refused_with_the_cure(tmp_path, store):
     store.file(first.key).write_bytes(store.file(first.key).read_bytes()[:-1])
     with pytest.raises(UserError, match=rf"{first.key}.safetensors: damaged .* Delete it"):
         store.record(first.key)
-    save_file({}, store.file(second.key), {"fedsiege": json.dumps({"format": 2})})
-    with pytest.raises(UserError, match=r"has format 2.*Upgrade"):
+    save_file({}, store.file(second.key), {"fedsiege": json.dumps({"format": FORMAT + 1})})
+    with pytest.raises(UserError, match=rf"has format {FORMAT + 1}.*Upgrade"):
         store.record(second.key)
 
 

@@ -179,10 +179,12 @@ def prune(
     from fedsiege.settings.files import load
     from fedsiege.store import upkeep
 
-    store, plans = _open(folder), []
+    store = _open(folder)
+    plans: list[Plan] = []
     for file in studies or [PARAMS]:
         try:
-            plans += [_plan(file, own, store) for own in suite or load(file).suites or [None]]
+            names: list[str | None] = [*(suite or load(file).suites)]
+            plans += [_plan(file, own, store) for own in names or [None]]
         except UserError as error:
             cure = "Nothing was deleted. Mend that, or name the suites to keep with --suite."
             raise UserError(f"{error}\n{cure}") from None
