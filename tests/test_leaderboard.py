@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 
 from builders import carry_out, plan_of
-from fedsiege.report import findings
+from fedsiege.analysis import findings
+from fedsiege.analysis.statistics import Estimate
 from fedsiege.report.figures import wrapped
 from fedsiege.report.results import build
-from fedsiege.analysis.statistics import Estimate
 from fedsiege.store.store import Store
 
 FLIP = "sign_flip(c=0.1)"
@@ -96,8 +96,8 @@ def test_the_oracle_has_no_published_value(tmp_path, store):
 
 def test_a_large_gain_on_few_seeds_is_not_called_none(monkeypatch):
     gains = {"A": [0.20, 0.21], "B": [0.044, 0.072], "C": [-0.002, 0.004]}
-    worths = [findings._Worth(n, None, Estimate.of(g), None, "", "") for n, g in gains.items()]
-    monkeypatch.setattr(findings, "_worths", lambda *_: worths)
+    worths = [findings.Worth(n, None, Estimate.of(g), None, "", "") for n, g in gains.items()]
+    monkeypatch.setattr(findings, "party_worths", lambda *_: worths)
     assert findings._about_parties(None, list(gains)) == [
         "Given the other parties, A adds 20.5 points.",
         "B adds 5.8 points here, but these seeds cannot rule out chance.",

@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -7,12 +8,14 @@ import pytest
 from scipy import stats
 
 from builders import carry_out, plan_of
-from fedsiege.report import manifest, published
+from fedsiege.analysis.statistics import CellScores, Estimate, collapsed
+from fedsiege.papers import cc_vfed as published
+from fedsiege.papers.cc_vfed import BOTH, HISTORY, NEITHER, THRESHOLD, Experiment
+from fedsiege.report import manifest
+from fedsiege.report.cc_vfed import published_value
 from fedsiege.report.claims import difference
 from fedsiege.report.formats import csv_bytes, latex_text, markdown_text
-from fedsiege.papers.cc_vfed import BOTH, HISTORY, NEITHER, THRESHOLD, Experiment
 from fedsiege.report.results import build
-from fedsiege.analysis.statistics import CellScores, Estimate, collapsed
 from fedsiege.store.store import Store
 
 
@@ -143,9 +146,9 @@ def test_a_reduced_study_says_so_in_every_table(suite):
 def test_a_run_on_other_files_than_the_official_ones_matches_no_cell(suite):
     plan, store, _ = suite
     record = store.record(plan.outline.studies["full"].rows[0].key)
-    assert published.published_value(record) == 0.9371
+    assert published_value(record) == 0.9371
     record.provenance["data_origin"] = "JPEG images"
-    assert published.published_value(record) is None
+    assert published_value(record) is None
 
 
 def test_a_diverged_run_is_counted_and_shown(tmp_path, store):
@@ -159,13 +162,53 @@ def test_a_diverged_run_is_counted_and_shown(tmp_path, store):
 
 def test_stale_results_go_and_the_users_files_stay(suite, tmp_path):
     outline = suite[0].outline
-    manifest.replace_files(tmp_path, outline, {"old/a.csv": b"1", "kept/a.csv": b"1"})
+    manifest.replace_files(
+        tmp_path, {"old/a.csv": b"1", "kept/a.csv": b"1"}, manifest.version(outline)
+    )
     (tmp_path / "kept/mine.txt").write_text("mine")
     (tmp_path / "new.csv").write_text("also mine")
-    manifest.replace_files(tmp_path, outline, {"new.csv": b"2"})
+    manifest.replace_files(tmp_path, {"new.csv": b"2"}, manifest.version(outline))
     assert (tmp_path / "new.csv.old1").read_text() == "also mine"
     left = {str(file.relative_to(tmp_path)) for file in tmp_path.rglob("[!.]*")}
     assert left == {"new.csv", "new.csv.old1", "kept", "kept/mine.txt"}
     assert manifest.is_current(tmp_path, outline)
     (tmp_path / "new.csv").unlink()
     assert not manifest.is_current(tmp_path, outline)
+
+
+def test_an_unfinished_study_shows_its_finished_runs(suite, tmp_path):
+    plan, whole, complete = suite
+    store, out = Store(tmp_path / "store"), tmp_path / "results"
+    shutil.copytree(whole.root, store.root)
+    shutil.copytree(complete, out)
+    full, short = (study.rows for study in plan.outline.studies.values())
+    lost = [r for r in full if r.columns["attacker"] and (r.role != "none" or r.columns["seed"])]
+    for row in [*lost, *short]:
+        store.discard(row.key)
+    results = build(plan.outline, store, out)
+    assert set(pd.read_csv(out / "full/results.csv").key) == {r.key for r in full if r not in lost}
+    summary, before = (pd.read_csv(f / "full/summary.csv", dtype=str) for f in (out, complete))
+    assert sorted(summary.seeds) == ["0", "1", "3", "3"]
+    assert list(summary["mean"] == "not run") == list(summary.seeds == "0")
+    assert list(summary["mean"][summary.seeds == "3"]) == list(before["mean"][summary.seeds == "3"])
+    assert "| ours | not run |" in (out / "full/summary.md").read_text()
+    assert "Runs finished: 7 of 12." in results.verdict
+    assert not list(out.glob("*/leaderboard*"))
+    assert pd.read_csv(out / "short/results.csv").empty
+    assert set(pd.read_csv(out / "short/summary.csv")["mean"]) == {"not run"}
+    assert set(pd.read_csv(out / "curves.csv").series) == {"full: none", "full: a_b&c"}
+    assert manifest.is_current(complete, plan.outline)
+    assert not manifest.is_current(out, plan.outline)
+
+
+def test_a_personalized_run_without_its_evaluation_is_not_run(tmp_path, store):
+    study = {"kind": "personalized", "dataset": "digits", "methods": ["fedavg", "local"]}
+    plan = plan_of(tmp_path, study | {"training": {"rounds": 1}, "seeds": 1})
+    first, second = plan.outline.rows()
+    assert "Runs finished: 0 of 2." in build(plan.outline, store, tmp_path / "out").verdict
+    carry_out(plan, store)
+    store.discard(second.parts["internal"])
+    assert "| 0 | not run |" in build(plan.outline, store, tmp_path / "out").headline
+    assert list(pd.read_csv(tmp_path / "out/results.csv").key) == [first.key]
+    summary = pd.read_csv(tmp_path / "out/summary.csv")
+    assert set(summary.method[summary["mean"] == "not run"]) == {second.columns["method"]}

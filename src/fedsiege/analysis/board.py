@@ -10,11 +10,16 @@ import numpy as np
 from fedsiege.analysis import parties
 from fedsiege.analysis.runs import StoredRun, cells_of
 from fedsiege.analysis.statistics import Estimate, guessing
-from fedsiege.report.cells import Condition
+from fedsiege.papers.cc_vfed import Condition
 
 HARMFUL = 0.10
 """Detection is judged on runs whose undefended twin lost at least this much."""
 CONTROLS = ("oracle", "alone", "random_flags")
+
+
+def condition_name(condition: Condition) -> str:
+    attack, attacker = condition
+    return f"{attack} by {attacker}" if attacker else "nobody attacks"
 
 
 def difference(first: Estimate, second: Estimate) -> Estimate:

@@ -5,17 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fedsiege.analysis import parties
-from fedsiege.analysis.board import CONTROLS, Board, Standing, difference
-from fedsiege.analysis.statistics import SCORE_NAMES, Estimate, describe_mean
-from fedsiege.report.formats import TextTable
-from fedsiege.report.leaderboard import condition_name
+from fedsiege.analysis.board import CONTROLS, Board, Standing, condition_name, difference
+from fedsiege.analysis.statistics import SCORE_NAMES, Estimate
 
 NOTABLE = 0.01
 """A smaller difference is not worth a sentence, nor a change of defense."""
 
 
 @dataclass(frozen=True)
-class _Worth:
+class Worth:
     name: str
     alone: Estimate | None
     adds: Estimate | None
@@ -26,7 +24,7 @@ class _Worth:
     audit: str
 
 
-def _worth(board: Board, index: int, name: str) -> _Worth:
+def _worth(board: Board, index: int, name: str) -> Worth:
     plain, oracle, audit = map(board.with_role, ("none", "oracle", "audit"))
     joint = board.clean(plain)
     own = [c for c in board.conditions("inputs", "audit") if c[1] == name]
@@ -43,34 +41,11 @@ def _worth(board: Board, index: int, name: str) -> _Worth:
         runs = board.cells[audit][honest[0]]
         counts = Counter(parties.verdicts(run)[index]["standing"] for run in runs)
         standing = ", ".join(f"{word} in {n} of {len(runs)}" for word, n in counts.most_common())
-    return _Worth(name, board.clean(alone[index]) if alone else None, adds, harm, attack, standing)
+    return Worth(name, board.clean(alone[index]) if alone else None, adds, harm, attack, standing)
 
 
-def _worths(board: Board, names: Sequence[str]) -> list[_Worth]:
+def party_worths(board: Board, names: Sequence[str]) -> list[Worth]:
     return [_worth(board, *pair) for pair in enumerate(names[: board.first.columns["parties"]])]
-
-
-def party_table(board: Board, names: Sequence[str], caveat: str) -> list[TextTable]:
-    worths = _worths(board, names)
-    if not any(worth.adds or worth.alone for worth in worths):
-        return []
-    rows = [
-        [
-            w.name,
-            *(e.percent(s) if e else "not run" for e, s in ((w.alone, ""), (w.adds, "+"))),
-            *((w.harm.percent(), w.attack) if w.harm else ("not run", "")),
-            w.audit or "not run",
-        ]
-        for w in worths
-    ]
-    header = ["Party", "Alone", "Adds", "Could cost", "By", "Audit of its real data"]
-    seeds = describe_mean([len(next(iter(board.cells[board.first.columns["defense"]].values())))])
-    note = (
-        f"{caveat} Test {SCORE_NAMES[board.score]} in percent: {seeds}. Adds: what the model "
-        "loses without the party. Could cost: what it loses, undefended, under the party's worst "
-        "simulated attack."
-    )
-    return [TextTable(f"Parties: {board.title}", header, [rows], note.strip())]
 
 
 def _points(estimate: Estimate) -> str:
@@ -83,7 +58,7 @@ def _clear(estimate: Estimate) -> bool:
 
 
 def _about_parties(board: Board, names: Sequence[str]) -> list[str]:
-    worths, found = _worths(board, names), []
+    worths, found = party_worths(board, names), []
     adds = sorted(((w.adds, w.name) for w in worths if w.adds), key=lambda pair: -pair[0].mean)
     if useful := [f"{name} adds {_points(e)} points" for e, name in adds if _clear(e)]:
         found.append(f"Given the other parties, {', '.join(useful)}.")

@@ -36,12 +36,22 @@ def read_run(row: Row, store: Store) -> StoredRun:
     return StoredRun(row, {part: store.record(key) for part, key in row.parts.items()})
 
 
-def cells_of(runs: Iterable[StoredRun]) -> list[Cell]:
-    grouped: dict[tuple[tuple[str, Any], ...], list[StoredRun]] = {}
+def finished_runs(study: StudyOutline, store: Store) -> list[StoredRun]:
+    """The runs whose training and evaluations are all stored."""
+    finished = store.finished()
+    return [read_run(row, store) for row in study.rows if finished.issuperset(row.parts.values())]
+
+
+def cells_of(runs: Iterable[StoredRun], planned: Iterable[Row] = ()) -> list[Cell]:
+    """The cell of a `planned` row is listed even if it has no runs."""
+    grouped: dict[tuple[tuple[str, Any], ...], list[StoredRun]] = {_cell(r): [] for r in planned}
     for run in runs:
-        name = tuple(item for item in run.columns.items() if item[0] != "seed")
-        grouped.setdefault(name, []).append(run)
+        grouped.setdefault(_cell(run.row), []).append(run)
     return [(dict(name), members) for name, members in grouped.items()]
+
+
+def _cell(row: Row) -> tuple[tuple[str, Any], ...]:
+    return tuple(item for item in row.columns.items() if item[0] != "seed")
 
 
 def caveat(study: StudyOutline, training: Record) -> str:

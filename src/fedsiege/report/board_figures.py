@@ -8,11 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fedsiege.analysis import parties
-from fedsiege.analysis.board import Board
+from fedsiege.analysis.board import Board, condition_name
 from fedsiege.analysis.statistics import SCORE_NAMES
 from fedsiege.data.arrays import Array
 from fedsiege.report.figures import BLUE, ORANGE, png, wrapped
-from fedsiege.report.leaderboard import condition_name
 
 MAX_ROWS = 80
 MAX_PANELS = 12

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from fedsiege.analysis.statistics import CellScores, collapsed, describe_mean
+from fedsiege.papers.cc_vfed import Condition
 from fedsiege.report.formats import TextTable
 from fedsiege.store.records import Record
 
-Condition = tuple[str, str]
-"""An attack and its attacker. The attacker is empty when nobody attacks."""
 Scores = Mapping[Condition, CellScores]
 
 LEGEND = (

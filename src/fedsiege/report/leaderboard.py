@@ -1,18 +1,15 @@
 """A leaderboard as tables, for people and for programs."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
 from fedsiege.analysis import parties
-from fedsiege.analysis.board import HARMFUL, Board, Share, Standing, difference
+from fedsiege.analysis.board import HARMFUL, Board, Share, Standing, condition_name, difference
+from fedsiege.analysis.findings import party_worths
 from fedsiege.analysis.statistics import SCORE_NAMES, Estimate, describe_mean
-from fedsiege.report.cells import Condition
+from fedsiege.papers.cc_vfed import Condition
 from fedsiege.report.formats import TextTable
-
-
-def condition_name(condition: Condition) -> str:
-    attack, attacker = condition
-    return f"{attack} by {attacker}" if attacker else "nobody attacks"
 
 
 def _percent(estimate: Estimate | None, sign: str = "") -> str:
@@ -121,6 +118,29 @@ def tables(board: Board, caveat: str) -> list[TextTable]:
         *_detection(board, standings, caveat),
         *_other_attacks(board, standings, caveat),
     ]
+
+
+def party_table(board: Board, names: Sequence[str], caveat: str) -> list[TextTable]:
+    worths = party_worths(board, names)
+    if not any(worth.adds or worth.alone for worth in worths):
+        return []
+    rows = [
+        [
+            w.name,
+            *(e.percent(s) if e else "not run" for e, s in ((w.alone, ""), (w.adds, "+"))),
+            *((w.harm.percent(), w.attack) if w.harm else ("not run", "")),
+            w.audit or "not run",
+        ]
+        for w in worths
+    ]
+    header = ["Party", "Alone", "Adds", "Could cost", "By", "Audit of its real data"]
+    seeds = describe_mean([len(next(iter(board.cells[board.first.columns["defense"]].values())))])
+    note = (
+        f"{caveat} Test {SCORE_NAMES[board.score]} in percent: {seeds}. Adds: what the model "
+        "loses without the party. Could cost: what it loses, undefended, under the party's worst "
+        "simulated attack."
+    )
+    return [TextTable(f"Parties: {board.title}", header, [rows], note.strip())]
 
 
 def _columns(standing: Standing) -> dict[str, Any]:

@@ -12,7 +12,8 @@ MAX_VALUES = 6
 
 def _provenance(section: Section) -> dict[str, str]:
     """Each fact's distinct values over the runs."""
-    frame = section.frames["provenance.csv"]
+    if (frame := section.frames.get("provenance.csv")) is None:
+        return {"runs": "0"}
     facts = frame.columns[list(frame.columns).index("code") :].drop(["key", "caveat"])
     values = {fact: [str(value) for value in frame[fact].dropna().unique()] for fact in facts}
     return {"runs": f"{len(frame):,}"} | {

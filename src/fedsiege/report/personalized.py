@@ -223,3 +223,31 @@ def _points(dataset: str, methods: list[_Method]) -> dict[str, list[Point]]:
             outside = None if external is None else Estimate.of([external])
             theirs.append(Point(*style, accuracy, internal, outside))
     return {"Ours": ours} | ({"Published, at the poster's scale": theirs} if theirs else {})
+
+
+def unfinished_section(
+    study: StudyOutline, runs: Sequence[StoredRun], store: Store, caveat: str
+) -> Section:
+    """Each method on its own. A comparison would rest on different seeds."""
+    frames = _frames(runs, store, study.preset or "") if runs else {}
+    threats = [part for part in study.rows[0].parts if part != "training"]
+    cells, rows, missing = cells_of(runs, study.rows), [], []
+    for columns, members in cells:
+        method = _Method(columns["method"], members)
+        scores = [method.estimate(s).percent() if members else "not run" for s in HEADINGS]
+        rows.append([method.heading, str(len(members)), *scores])
+        if not members:
+            missing += [
+                {"dataset": columns["dataset"], "method": method.title, "evaluation": threat}
+                | {"score": score, "seeds": 0}
+                | dict.fromkeys(("mean", "ci_low", "ci_high"), "not run")
+                for threat in threats
+                for score in HEADINGS
+            ]
+    summary = frames["summary.csv"].to_dict("records") if runs else []
+    frames["summary.csv"] = pd.DataFrame([*summary, *missing])
+    note = f"{caveat} Percent: {describe_mean(len(members) for _, members in cells)}.".strip()
+    header = ["Method", "Seeds", *HEADINGS.values()]
+    tables = [TextTable(study.rows[0].columns["dataset"], header, [rows], note)]
+    findings = ["The comparisons and the figures are left out until every run is finished."]
+    return Section(frames, {}, series="method", findings=findings, tables=tables, printed=tables)

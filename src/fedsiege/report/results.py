@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fedsiege.analysis.runs import StoredRun, caveat, cells_of, read_run
+from fedsiege.analysis.runs import StoredRun, caveat, cells_of, finished_runs
 from fedsiege.plan.graph import Outline, StudyOutline
 from fedsiege.report import cc_vfed, manifest, page, personalized, vertical
+from fedsiege.report.file_names import PAGE
 from fedsiege.report.formats import csv_bytes, markdown_text
 from fedsiege.report.section import Section
 from fedsiege.settings.suite import PAPER_TABLES
@@ -17,7 +18,6 @@ from fedsiege.settings.vertical.cell import PARTY_NAMES
 from fedsiege.store.store import Store
 
 HEADLINE_TABLES = (f"{PAPER_TABLES}/table_03.md", f"{PAPER_TABLES}/table_04.md")
-PAGE = "report.html"
 
 
 @dataclass(frozen=True)
@@ -44,17 +44,27 @@ def _mean_curves(runs: list[StoredRun], study: StudyOutline) -> pd.DataFrame:
 
 def _section(name: str, study: StudyOutline, runs: list[StoredRun], store: Store) -> Section:
     kind = vertical if study.kind == "vertical" else personalized
-    note = caveat(study, runs[0].training)
-    section: Section = kind.section(name, study, runs, store, note)
-    section.frames["curves.csv"] = _mean_curves(runs, study)
-    section.frames["provenance.csv"] = pd.DataFrame(
-        [run.columns | {"key": run.row.key} | run.training.provenance for run in runs]
-    )
+    note = caveat(study, runs[0].training) if runs else study.departures
+    section: Section
+    if len(runs) == len(study.rows):
+        section = kind.section(name, study, runs, store, note)
+    else:
+        section = kind.unfinished_section(study, runs, store, note)
+        section.findings.insert(0, f"Runs finished: {len(runs):,} of {len(study.rows):,}.")
+    section.caveat = note
+    if runs:
+        section.frames["curves.csv"] = _mean_curves(runs, study)
+        section.frames["provenance.csv"] = pd.DataFrame(
+            [run.columns | {"key": run.row.key} | run.training.provenance for run in runs]
+        )
     section.frames = {
         file: frame[sorted(frame.columns, key=lambda column: column == "key")].assign(caveat=note)
         for file, frame in section.frames.items()
         if len(frame)
     }
+    if not runs:
+        columns = [*study.rows[0].columns, "key", "caveat"]
+        section.frames["results.csv"] = pd.DataFrame(columns=columns)
     return section
 
 
@@ -74,7 +84,8 @@ def _files(section: Section) -> dict[str, bytes]:
 
 def _overview(name: str, section: Section) -> pd.DataFrame:
     """For `dvc plots`: one learning curve for each defense or method."""
-    curves = section.frames["curves.csv"]
+    if (curves := section.frames.get("curves.csv")) is None:
+        return pd.DataFrame(columns=["series", "epoch", "test_accuracy"])
     named = curves.assign(series=f"{name}: " + curves[section.series])
     return named.groupby(["series", "epoch"], sort=False)["test_accuracy"].mean().reset_index()
 
@@ -84,7 +95,8 @@ def _headline(section: Section) -> str:
 
 
 def build(outline: Outline, store: Store, folder: Path) -> Results:
-    runs = {n: [read_run(row, store) for row in study.rows] for n, study in outline.studies.items()}
+    """Writes the results of the finished runs, with "not run" for a cell that has none."""
+    runs = {name: finished_runs(study, store) for name, study in outline.studies.items()}
     sections = {n: _section(n, study, runs[n], store) for n, study in outline.studies.items()}
     trained = (run.training for own in runs.values() for run in own)
     files = {f"{PAPER_TABLES}/{file}": content for file, content in cc_vfed.files(trained).items()}
@@ -95,6 +107,7 @@ def build(outline: Outline, store: Store, folder: Path) -> Results:
         files["metrics.json"] = json.dumps(metrics, indent=2).encode()
         files["curves.csv"] = csv_bytes(pd.concat([_overview(*item) for item in sections.items()]))
     files[PAGE] = page.render(outline.suite or next(iter(sections)), sections).encode()
-    manifest.replace_files(folder, files, manifest.version(outline))
+    complete = sum(map(len, runs.values())) == len(outline.rows())
+    manifest.replace_files(folder, files, manifest.version(outline) if complete else "")
     shown = [files[name].decode() for name in HEADLINE_TABLES if name in files and outline.suite]
     return Results(sections, "\n".join(shown or map(_headline, sections.values())))

@@ -20,6 +20,7 @@ class Section:
     metrics: dict[str, dict[str, float]]
     series: str
     """The column whose values are compared, in metrics and plots."""
+    caveat: str = ""
     findings: list[str] = field(default_factory=list)
     tables: list[TextTable] = field(default_factory=list)
     details: list[TextTable] = field(default_factory=list)

@@ -10,10 +10,11 @@ from fedsiege.analysis import findings, parties
 from fedsiege.analysis.board import Board, boards
 from fedsiege.analysis.runs import StoredRun, cells_of
 from fedsiege.analysis.statistics import SCORE_NAMES, CellScores, collapsed
+from fedsiege.papers.cc_vfed import Condition
 from fedsiege.plan.graph import StudyOutline
 from fedsiege.report import board_figures, leaderboard
 from fedsiege.report.cc_vfed import published_value
-from fedsiege.report.cells import Condition, layout, scores_of
+from fedsiege.report.cells import layout, scores_of
 from fedsiege.report.figures import seed_figure
 from fedsiege.report.formats import TextTable
 from fedsiege.report.section import Picture, Section
@@ -35,6 +36,8 @@ _SUMMARY = {
 
 
 def _scores(runs: list[StoredRun], score: str = "accuracy") -> CellScores:
+    if not runs:
+        return CellScores({})
     # When nobody attacks, the oracle shares the undefended runs. The paper has no oracle.
     in_paper = score == "accuracy" and runs[0].row.role != "oracle"
     published = published_value(runs[0].training) if in_paper else None
@@ -77,7 +80,7 @@ def _frames(runs: Sequence[StoredRun], study: StudyOutline) -> dict[str, pd.Data
     judged = [run for own in by_defense.values() if parties.judges(own) for run in own]
     summary = [
         columns | {"score": study.score} | _scores(own, study.score).numbers()
-        for columns, own in cells_of(runs)
+        for columns, own in cells_of(runs, study.rows)
     ]
     return {
         "results.csv": pd.DataFrame(results),
@@ -151,7 +154,7 @@ def section(
         sentences = findings.sentences(board, names)
         found.findings += [f"{board.title}. {' '.join(sentences)}"] if each[1:] else sentences
         found.tables += leaderboard.tables(board, caveat)
-        found.tables += findings.party_table(board, names, caveat)
+        found.tables += leaderboard.party_table(board, names, caveat)
         if index < MAX_BOARDS:
             suffix = "_{parties}_{activation}".format_map(board.first.columns) if each[1:] else ""
             _add_figures(found, board, suffix, names, caveat)
@@ -159,4 +162,27 @@ def section(
     ranks = found.tables and len(each[0].defenses) > 1
     found.printed = (found.tables if ranks else found.details or found.tables)[:1]
     _add_data(found, store.record(runs[0].training.parents["data"]))
+    return found
+
+
+def unfinished_section(
+    study: StudyOutline, runs: Sequence[StoredRun], store: Store, caveat: str
+) -> Section:
+    """Each cell on its own. A ranking would compare defenses on different attacks and seeds."""
+    found = Section(_frames(runs, study), {}, series="defense")
+    found.findings.append(
+        "The leaderboard and the figures are left out until every run is finished."
+    )
+    alone = {row.columns["defense"] for row in study.rows if row.role == "alone"}
+    tables: dict[str, dict[Condition, CellScores]] = defaultdict(dict)
+    for columns, members in cells_of(runs, study.rows):
+        if columns["defense"] not in alone:
+            title = "{dataset}, {parties} parties, {activation}, defense {defense}"
+            scores = scores_of((run.training for run in members), score=study.score)
+            tables[title.format_map(columns)][columns["attack"], columns["attacker"]] = scores
+    score = SCORE_NAMES[study.score]
+    found.details = [layout(title, [cells], caveat, score) for title, cells in tables.items()]
+    found.printed = found.details[:MAX_BOARDS]
+    if runs:
+        _add_data(found, store.record(runs[0].training.parents["data"]))
     return found
