@@ -14,6 +14,7 @@ reproduce: install
 test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	@# Side by side, since mypy takes a minute and uses one core.
 	@$(MAKE) --no-print-directory --jobs=2 mypy pytest
 
