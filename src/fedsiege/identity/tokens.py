@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from fedsiege.identity.code import code_digest
+from fedsiege.identity.code import PACKAGE, code_digest
 from fedsiege.identity.digests import digest
 
 TABLE = Path(__file__).with_name("tokens.json")
@@ -36,6 +36,8 @@ PACKAGES = {
     "classifier": "fedsiege.personalized.networks",
 }
 """Where the other components lie. They are named as in `attack/sign_flip`."""
+HELPERS = ("__init__", "layers", "party_heads", "stack")
+"""Modules there that no setting names. They count through the components that import them."""
 
 Token = Mapping[str, str]
 """A node's code is the digest of the union of its components' tokens."""
@@ -44,6 +46,15 @@ Token = Mapping[str, str]
 def module_of(component: str) -> str:
     kind, _, name = component.partition("/")
     return f"{PACKAGES[kind]}.{name}" if name else MODULES[component]
+
+
+def all_components() -> list[str]:
+    """The tasks, and the modules of `PACKAGES`."""
+    found = list(MODULES)
+    for kind, package in PACKAGES.items():
+        files = PACKAGE.joinpath(*package.split(".")[1:]).glob("*.py")
+        found += sorted(f"{kind}/{file.stem}" for file in files if file.stem not in HELPERS)
+    return found
 
 
 @cache

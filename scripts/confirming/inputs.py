@@ -1,0 +1,44 @@
+"""Makes the files that `probes.yaml` names."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+from torchvision.models import mobilenet_v2
+
+FACE_ATTRIBUTES = {31: "Smiling", 20: "Male", 15: "Eyeglasses", 35: "Wearing_Hat"}
+
+
+def write_inputs(folder: Path, examples: Path) -> None:
+    for name in ("tutorial", "extensions"):
+        shutil.copytree(examples / name, folder / name)
+    random = np.random.default_rng(0)
+    _pictures(folder / "pictures", random)
+    _faces(folder / "faces", random)
+    torch.manual_seed(0)
+    save_file(mobilenet_v2().state_dict(), folder / "weights.safetensors")
+
+
+def _noise(file: Path, shape: tuple[int, int], random: np.random.Generator) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(random.integers(256, size=(*shape, 3), dtype=np.uint8)).save(file)
+
+
+def _pictures(folder: Path, random: np.random.Generator) -> None:
+    for split, count in (("train", 120), ("test", 30)):
+        for row in range(count):
+            _noise(folder / split / f"class{row % 3}" / f"{row}.png", (12, 12), random)
+
+
+def _faces(folder: Path, random: np.random.Generator) -> None:
+    names = [f"{row + 1:06}.jpg" for row in range(96)]
+    attributes = [str(len(names)), " ".join(FACE_ATTRIBUTES.get(i, f"a{i}") for i in range(40))]
+    for name in names:
+        _noise(folder / "img_align_celeba" / name, (218, 178), random)
+        attributes.append(" ".join([name, *random.choice(["1", "-1"], 40)]))
+    splits = [f"{name} {0 if row < 64 else 2}" for row, name in enumerate(names)]
+    (folder / "list_attr_celeba.txt").write_text("\n".join(attributes) + "\n")
+    (folder / "list_eval_partition.txt").write_text("\n".join(splits) + "\n")

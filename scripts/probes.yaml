@@ -1,0 +1,101 @@
+# What scripts/confirm.py trains before and after an edit. Together these studies use every component.
+# Give each new attack, defense, network and reader a place here.
+suite: probes
+suites:
+  probes: [attacks, defenses, readings, precise, strips, mixed, pictures, joined, plugins, methods, poster, faces]
+studies:
+  attacks:
+    dataset: {name: bcw, input_range: [-3, 3]}
+    attacks: [none, random, permutation, sign_flip, {name: sign_flip, c: 0.1}, ambush, bursts, cluster_swap,
+              drift, gaussian_output, output_flip, partial_flip, same_value, sleeper, two_faced]
+    attackers: [B]
+    defenses: [none, cc_vfed, audit]
+    seeds: 2
+    training: {epochs: 4, milestones: [3]}
+  defenses:
+    dataset: {name: bcw, test_scaler: refit}
+    parties: 3
+    activation: relu
+    attacks: [none, random, sign_flip]
+    attackers: [A, [B, C]]
+    defenses: [none, cc_vfed, audit, autoencoder, median_vote, party_dropout, random_flags, oracle, alone]
+    training: {epochs: 3}
+  readings:
+    dataset: bcw
+    attacks: [random]
+    attackers: [A]
+    defenses:
+      - {name: cc_vfed, threshold: null, history: false}
+      - {name: cc_vfed, history: false}
+      - {name: cc_vfed, threshold: null}
+    training: {epochs: 2}
+  precise:
+    dataset: bcw
+    attacks: [sign_flip]
+    attackers: [A]
+    defenses: [cc_vfed]
+    training: {epochs: 2, precision: float64}
+  strips:
+    dataset: digits
+    attacks: [random]
+    attackers: [B]
+    defenses: [cc_vfed]
+    training: {epochs: 2, clean_epochs: 1, batch_size: 128}
+  mixed:
+    dataset: bcw
+    training: {epochs: 2, precision: bfloat16}
+  pictures:
+    dataset: {name: images, path: pictures, train_rows: 90}
+    network: {name: resnet, blocks: 2}
+    attacks: [{name: sign_flip, c: 0.1}]
+    attackers: [A]
+    defenses: [none, audit]
+    training: {epochs: 2, clean_epochs: 1}
+  joined:
+    dataset:
+      name: tables
+      files: {bank: tutorial/bank.csv, shop: tutorial/shop.csv}
+      id: customer_id
+      label: defaulted
+    attacks: [none, sign_flip]
+    attackers: [shop]
+    defenses: [none, audit]
+    training: {epochs: 2}
+  plugins:
+    dataset: bcw
+    network: {name: custom, file: extensions/shallow.py, embedding: 4}
+    attacks: [{name: custom, file: extensions/silence.py, options: {share: 0.5}}]
+    attackers: [A]
+    defenses: [{name: custom, file: extensions/clip.py, options: {bound: 2}}]
+    training: {epochs: 2}
+  methods:
+    kind: personalized
+    dataset: digits
+    clients: 4
+    training: {rounds: 3}
+    refresh: 2
+    training_attack: {steps: 2}
+    attack: {steps: 2, restarts: 1, samples: 10}
+  poster:
+    kind: personalized
+    dataset: digits
+    preset: poster
+    network: cnn
+    clients: 3
+    split: {rows: 300, outside_rows: 100, outsiders: 1, min_rows: 20}
+    methods: [{name: pfeddef, components: 2, resources: {count: 1}}]
+    training: {rounds: 2}
+    refresh: 1
+    training_attack: {steps: 1}
+    attack: {steps: 2, samples: 10}
+  faces:
+    kind: personalized
+    dataset: {name: celeba, path: faces}
+    preset: poster
+    network: {path: weights.safetensors}
+    clients: 2
+    split: {rows: 24, outside_rows: 8, outsiders: 1}
+    methods: [fedavg]
+    training: {rounds: 1}
+    attack: {steps: 1}
+    threats: []

@@ -1,0 +1,129 @@
+"""Which edits train which runs again, and the evidence that lets a component keep its token."""
+
+import importlib
+import shutil
+
+import pytest
+
+from builders import ROOT, plan_of
+from fedsiege.identity import code, tokens
+from fedsiege.identity.digests import digest
+from fedsiege.plan.planner import make_plan
+from fedsiege.settings.files import load
+from fedsiege.store.migration import adopt_former
+from fedsiege.store.store import Store
+from test_plan import STUDY, new_nodes
+
+ALL_TRAINING = {"pretrain": 2, "attacked": 10, "defended": 10}
+
+
+def test_the_table_of_tokens_is_confirmed_for_this_code():
+    table = tokens.table()
+    confirmed = {name: entry["digest"] for name, entry in table["components"].items()}
+    current = {name: code.code_digest(tokens.module_of(name)) for name in tokens.all_components()}
+    assert confirmed == current, "Run scripts/confirm.py"
+    assert table["seal"] == digest(table["components"]), "Only scripts/confirm.py writes the table"
+
+
+def test_the_probes_use_every_component(tmp_path):
+    shutil.copy(ROOT / "scripts/probes.yaml", tmp_path)
+    for name in ("tutorial", "extensions"):
+        shutil.copytree(ROOT / "examples" / name, tmp_path / name)
+    for name in ("pictures/a.png", "faces/a.jpg", "weights.safetensors"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("Planning reads only its bytes.")
+    plan = make_plan(load(tmp_path / "probes.yaml"), gpu=False)
+    used = {name for node in plan.nodes.values() for name in node.components}
+    assert used == set(tokens.all_components())
+
+
+def test_a_store_of_format_1_holds_every_node_of_todays_plan(tmp_path):
+    shutil.copytree(ROOT / "tests/format_1", tmp_path, dirs_exist_ok=True)
+    plan, store = make_plan(load(tmp_path / "params.yaml"), gpu=False), Store(tmp_path / "store")
+    adopt_former(plan, store)
+    assert len(plan.nodes) > 10
+    assert plan.nodes.keys() <= store.finished() | store.started()
+
+
+@pytest.fixture
+def edit(tmp_path, monkeypatch):
+    """Edits a copy of the package, which keys are then computed from."""
+    caches = (code._module, code.code_digest, tokens.code_of, tokens.former_code_of)
+
+    def replace(file, old, new):
+        copy = shutil.copytree(code.PACKAGE, tmp_path / "copy")
+        text = (copy / file).read_text()
+        assert old in text
+        (copy / file).write_text(text.replace(old, new))
+        monkeypatch.setattr(code, "PACKAGE", copy)
+        for cache in caches:
+            cache.cache_clear()
+
+    yield replace
+    for cache in caches:
+        cache.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "expected"),
+    [
+        ("vertical/plugins.py", "Run the command again.", "Try once more.", {}),
+        ("vertical/schedule.py", "rows: int) -> int", "rows: float) -> float", {}),
+        ("settings/limits.py", "MAX_SEEDS = 10_000", "MAX_SEEDS = 20_000", {}),
+        ("vertical/schedule.py", "BATCHES_PER_EPOCH = 48", "BATCHES_PER_EPOCH = 4", ALL_TRAINING),
+        ("worker/train_vertical.py", "def carry_out(", "SHIFT = 1\ndef carry_out(", ALL_TRAINING),
+        (
+            "settings/vertical/cell.py",
+            "class Training(",
+            "SCALE = 2\nclass Training(",
+            {"partition": 1} | ALL_TRAINING,
+        ),
+        (
+            "vertical/party/attacks/sign_flip.py",
+            "self.settings.c)",
+            "2 * self.settings.c)",
+            {"attacked": 4, "defended": 4},
+        ),
+    ],
+    ids=["message", "hint", "limit", "constant", "worker", "settings constant", "one attack"],
+)
+def test_an_edit_trains_exactly_the_runs_that_it_can_change(
+    tmp_path, edit, file, old, new, expected
+):
+    before = plan_of(tmp_path, STUDY)
+    edit(file, old, new)
+    assert new_nodes(before, plan_of(tmp_path, STUDY)) == expected
+
+
+@pytest.fixture
+def confirm(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    return importlib.import_module("confirm")
+
+
+def test_a_token_is_kept_only_on_equal_probes_and_constants(confirm):
+    def probes(**values):
+        return {"lineage": confirm.Outcome(("vertical.train",), values)}
+
+    before = probes(weights="a")
+    numbers = confirm.constants(code.PACKAGE.rglob("*.py"))
+    assert confirm.doubt("vertical.train", before, probes(weights="a"), numbers) is None
+    assert "as in weights" in confirm.doubt("vertical.train", before, probes(weights="b"), numbers)
+    more = probes(weights="a", score="c")
+    assert "as in score" in confirm.doubt("vertical.train", before, more, numbers)
+    assert "gone" in confirm.doubt("vertical.train", before, {}, numbers)
+    assert "no probe" in confirm.doubt("attack/random", before, before, numbers)
+    other = numbers | {"SAMPLE_ROWS": {"1"}}
+    assert confirm.doubt("vertical.train", before, before, other) == "SAMPLE_ROWS has another value"
+
+
+def test_one_altered_bit_of_a_stored_tensor_is_a_difference(confirm, tmp_path):
+    folder = shutil.copytree(ROOT / "tests/format_1/store/finished", tmp_path / "finished")
+    before = confirm.outcomes(folder)
+    file = max(folder.iterdir(), key=lambda file: file.stat().st_size)
+    content = bytearray(file.read_bytes())
+    content[-1] ^= 1
+    file.write_bytes(content)
+    after = confirm.outcomes(folder)
+    differences = [after[lineage].differences(own) for lineage, own in before.items()]
+    assert sum(map(len, differences)) == 1
