@@ -84,7 +84,7 @@ def random_tables(folder, rows):
 
 def scaling(folder):
     grid = {"attacks": ["none", "sign_flip"], "defenses": ["none", "cc_vfed", "audit"]}
-    idle = [sys.executable, "-c", "import fedsiege.worker.vertical, time; time.sleep(1)"]
+    idle = [sys.executable, "-c", "import fedsiege.worker.train_vertical, time; time.sleep(1)"]
     print(f"A worker holds {measure(idle, folder)[2]['training']:.2f} GB before it has any work.")
     print(f"{'':14}{'time':>6}{'ratio':>7}  peak GB: training worker, other process")
     for unit, least, settings in (

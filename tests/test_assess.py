@@ -16,8 +16,9 @@ from sklearn.preprocessing import StandardScaler
 
 import fedsiege as package
 from builders import ROOT, carry_out, fedsiege, plan_of
+from fedsiege.assess import assessment, party_files, prediction
 from fedsiege.errors import UserError
-from fedsiege.pipeline import assessment, prediction
+from fedsiege.pipeline.scheduler import Scheduler
 from fedsiege.report.results import build
 
 FILES = ROOT / "examples/tutorial"
@@ -203,7 +204,7 @@ def test_assess_names_a_mistake_before_it_writes_anything(folder):
     )
     assert not (folder / "out").exists()
     with pytest.raises(UserError, match='would both be the party "bank"'):
-        assessment.named_files(["bank.csv", "./bank.csv"])
+        party_files.named_files(["bank.csv", "./bank.csv"])
 
 
 def test_the_python_interface_returns_the_results(folder):
@@ -215,3 +216,84 @@ def test_the_python_interface_returns_the_results(folder):
     assert runs.seed.tolist() == [0, 1]
     with pytest.raises(package.UserError, match='Did you mean "seeds"'):
         package.run_study({"dataset": "bcw", "seed": 1}, "out")
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_assess_leaves_an_input_with_a_results_name_alone(folder):
+    Path("bank.csv").rename("data.csv")
+    before = contents(folder)
+    done = fedsiege(
+        *("assess", "data.csv", "shop.csv", "--id", "customer_id", "--label", "defaulted"),
+        *("--out", "."),
+        cwd=folder,
+    )
+    assert done.returncode == 1
+    assert done.stderr.startswith("Error: data.csv: is an input")
+    assert contents(folder) == before
+
+
+def test_no_result_can_take_an_inputs_place(folder, store):
+    trained(folder, store, attacks=["none", "sign_flip"], defenses=["none", "oracle", "audit"])
+    names = {file.name for file in folder.glob("out/[!.]*")}
+    assert names > {"data.csv", "leaderboard.csv", "report.html"}
+    Path("study.yaml").unlink()
+    for name in sorted(names | {"study.yaml"}):
+        shutil.copy("shop.csv", name)
+        before = contents(folder)
+        for shop, labels in ((name, None), ("shop.csv", Path(name))):
+            with pytest.raises(UserError, match=f"{name}: is an input"):
+                assessment.write_study(["bank.csv", f"shop={shop}"], labels, {}, {}, 1, folder)
+        assert contents(folder) == before
+        Path(name).unlink()
+
+
+def test_a_study_refuses_an_input_that_links_to_a_results_path(folder):
+    Path("shop.csv").rename("results.csv")
+    Path("shop.csv").symlink_to("results.csv")
+    before = contents(folder)
+    with pytest.raises(UserError, match=r"shop\.csv: is an input"):
+        package.run_study({"dataset": DATASET}, ".")
+    assert contents(folder) == before
+
+
+def test_an_edited_summary_is_kept_and_an_unedited_one_is_replaced(folder, store, capsys):
+    summary = folder / "out/summary.md"
+    trained(folder, store)
+    trained(folder, store, seeds=2)
+    assert not [*folder.glob("out/*.old*")]
+
+    written = summary.read_bytes()
+    edits = {"summary.md.old1": written + b"My notes.", "summary.md.old2": written.swapcase()}
+    for name, edited in edits.items():
+        summary.write_bytes(edited)
+        trained(folder, store, seeds=2)
+        assert summary.read_bytes() == written
+        assert name in capsys.readouterr().err
+    assert {file.name: file.read_bytes() for file in folder.glob("out/*.old*")} == edits
+
+
+def test_predict_names_a_missing_partition_file(folder, store):
+    (key,) = trained(folder, store).key
+    partition = store.file(store.record(key).parents["data"])
+    partition.unlink()
+    with pytest.raises(UserError, match=f"{partition.name}: is missing.* Run its study again"):
+        predicted(store, key, "bank.csv", "shop.csv")
+    assert not Path("p.csv").exists()
+
+
+@pytest.mark.parametrize("edited", [True, False])
+def test_an_input_edited_during_training_gives_a_notice(folder, store, monkeypatch, capsys, edited):
+    study = {"dataset": DATASET, "training": {"epochs": 2}}
+
+    def train_then_save(_):
+        carry_out(plan_of(folder, study), store)
+        added = "\n" if edited else ""
+        Path("shop.csv").write_text(Path("shop.csv").read_text() + added)
+
+    monkeypatch.setattr(Scheduler, "run", train_then_save)
+    package.run_study(study, "out", store=store.root)
+    warned = re.findall(r"(\w+\.csv) changed while the study ran", capsys.readouterr().err)
+    assert warned == (["shop.csv"] if edited else [])

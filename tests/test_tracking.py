@@ -6,7 +6,7 @@ from mlflow import MlflowClient
 
 from builders import carry_out, plan_of
 from fedsiege.errors import UserError
-from fedsiege.pipeline.mirror import Tracker
+from fedsiege.pipeline.mlflow_mirror import Mirror
 from test_worker import STUDY, interrupt
 
 
@@ -15,7 +15,7 @@ def test_curves_arrive_during_training_and_nothing_is_logged_twice(tmp_path, sto
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     studies = {"x": STUDY, "y": STUDY | {"seeds": 1}}
     plan = plan_of(tmp_path, {"suite": "s", "suites": {"s": ["x", "y"]}, "studies": studies})
-    first, second = Tracker(plan.outline, store), Tracker(plan.outline, store)
+    first, second = Mirror(plan.outline, store), Mirror(plan.outline, store)
 
     def logged(study):
         client = MlflowClient(uri)
@@ -50,21 +50,21 @@ def test_a_broken_mlflow_store_is_an_error_that_loses_no_run(tmp_path, store, mo
     carry_out(plan, store)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "nosuchscheme://x")
     with pytest.raises(UserError, match="The runs are safe"):
-        Tracker(plan.outline, store).sync()
+        Mirror(plan.outline, store).sync()
     assert plan.runs() <= store.finished()
 
 
 KILLED_IN_A_MIGRATION = """
 import os
 from sqlalchemy import Engine, event
-from fedsiege.pipeline.mirror import _connect
+from fedsiege.pipeline.mlflow_store import connect
 
 @event.listens_for(Engine, "before_cursor_execute")
 def die(connection, cursor, statement, *rest):
     if statement.startswith("INSERT INTO _alembic_tmp"):
         os._exit(9)
 
-_connect().search_experiments()
+connect().search_experiments()
 """
 
 
@@ -76,4 +76,4 @@ def test_a_kill_while_the_database_is_made_does_no_harm(tmp_path, store, monkeyp
     assert subprocess.run([sys.executable, "-c", KILLED_IN_A_MIGRATION]).returncode == 9
     plan = plan_of(tmp_path, {"dataset": "bcw", "seeds": 2, "training": {"epochs": 2}})
     carry_out(plan, store)
-    assert Tracker(plan.outline, store).sync() == 2
+    assert Mirror(plan.outline, store).sync() == 2
