@@ -13,9 +13,10 @@ from harness import DEVICE, clock, compare, heading
 
 import reference_personalized as reference
 from builders import client_images, personalized
-from fedsiege.personalized import networks, transfer
+from fedsiege.personalized import transfer
 from fedsiege.personalized.clients import Pace
 from fedsiege.personalized.federation import Federation, predictors
+from fedsiege.personalized.networks import stack
 from fedsiege.worker import devices
 
 STUDY = personalized(attack={"restarts": 1, "losses": ["cross_entropy"]})
@@ -52,7 +53,7 @@ def plain_run(cell, train, test):
 
 
 def our_run(cell, train, test):
-    network = networks.build(cell.network, (1, 8, 8), 10)
+    network = stack.build(cell.network, (1, 8, 8), 10)
     pace = Pace(network.cpu_models, network.cpu_rows)
     federation = Federation(cell, 0, network, (train, test), pace, {})
     for round in range(cell.training.rounds):

@@ -1,18 +1,21 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from sklearn.datasets import load_breast_cancer
 
 from builders import cells, data_for
-from fedsiege.data import embedded
 from fedsiege.data.arrays import Samples
 from fedsiege.data.features import subsample, widths
+from fedsiege.data.sources import bcw, digits
 from fedsiege.errors import UserError
-from fedsiege.vertical.trainer import Run, Trainer
+from fedsiege.vertical.model import Run
+from fedsiege.vertical.trainer import Trainer
 
 
 def test_bcw_is_the_papers_selection():
-    source, names = embedded.bcw(), load_breast_cancer().feature_names[embedded.BCW_COLUMNS]
+    source, names = bcw.read(None, Path()), load_breast_cancer().feature_names[bcw.COLUMNS]
     assert (source.train.inputs.shape, source.test.inputs.shape) == ((426, 28), (143, 28))
     assert (source.test.labels == 0).sum() == 91  # the 63.64% of Table 7
     assert source.train.labels.sum() + source.test.labels.sum() == 212  # malignant cases
@@ -21,7 +24,7 @@ def test_bcw_is_the_papers_selection():
 
 
 def test_test_rows_are_scaled_by_the_training_rows_unless_refitted():
-    source = embedded.bcw()
+    source = bcw.read(None, Path())
     for scaler, basis in (("train", source.train.inputs), ("refit", source.test.inputs)):
         (cell,) = cells(dataset={"name": "bcw", "test_scaler": scaler})
         joined = torch.cat([table.values for table in data_for(cell).test.tables], dim=1)
@@ -40,7 +43,7 @@ def test_strips_run_from_left_to_right():
     (cell,) = cells(dataset="digits", parties=3)
     strips = [table.values for table in data_for(cell).train.tables]
     assert [strip.shape[-1] for strip in strips] == [2, 3, 3]
-    assert np.array_equal(torch.cat(strips, dim=-1), embedded.digits().train.inputs)
+    assert np.array_equal(torch.cat(strips, dim=-1), digits.read(None, Path()).train.inputs)
 
 
 def test_a_subsample_keeps_each_classs_share():

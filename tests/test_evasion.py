@@ -9,11 +9,12 @@ import torch
 
 import reference_personalized as plain
 from builders import client_images, personalized
-from fedsiege.personalized import networks, transfer
+from fedsiege.numerics.streams import generator
+from fedsiege.personalized import threats, transfer
 from fedsiege.personalized.clients import Images, Pace, Predictors, mix
 from fedsiege.personalized.federation import Federation, predictors
-from fedsiege.personalized.pgd import badness, craft, pgd, random_start
-from fedsiege.numerics.streams import generator
+from fedsiege.personalized.networks import stack
+from fedsiege.personalized.pgd import badness, craft, pgd, radius, random_start, stride
 from fedsiege.settings.personalized.cell import Evaluation
 from fedsiege.settings.personalized.pgd import EvaluationAttack, Pgd
 
@@ -52,9 +53,9 @@ def test_the_losses_by_hand():
 
 def test_the_posters_budgets_in_pixels_and_its_one_sided_start():
     study = personalized(dataset="cifar10", preset="poster")
-    assert study.attack.radius == pytest.approx(0.904, abs=0.001)
-    assert study.training_attack.radius * 255 == pytest.approx(5.1, abs=0.05)
-    assert study.attack.stride == pytest.approx(0.010, abs=0.0001)
+    assert radius(study.attack) == pytest.approx(0.904, abs=0.001)
+    assert radius(study.training_attack) * 255 == pytest.approx(5.1, abs=0.05)
+    assert stride(study.attack) == pytest.approx(0.010, abs=0.0001)
     start = random_start(torch.zeros(50, 3, 32, 32), study.attack, generator(0, ""))
     assert start.min() >= 0
     assert start.max().item() == pytest.approx(0.904 / 3072**0.5, rel=0.002)
@@ -74,7 +75,7 @@ def test_a_confident_model_is_still_attacked():
 def federation(method, network="mlp"):
     study = personalized(methods=[method], network=network, training={"rounds": 20})
     cell = study.cell(study.methods[0])
-    net, data = networks.build(cell.network, (1, 8, 8), 10), client_images(cell)
+    net, data = stack.build(cell.network, (1, 8, 8), 10), client_images(cell)
     ours = Federation(cell, 0, net, data, PACE, {})
     for round in range(20):
         ours.train_round(round)
@@ -175,14 +176,14 @@ def test_crafted_images_stay_within_the_budget_and_the_pixel_range(preset, which
     clients, test = federation("fedem")
     crafted = craft(clients, test.owners, test.pixels, test.labels, settings, generator(0, ""))
     sizes = (crafted - test.pixels).flatten(1).norm(2 if settings.norm == "l2" else np.inf, dim=1)
-    assert 0.8 * settings.radius < sizes.max() <= settings.radius * (1 + 1e-5)
+    assert 0.8 * radius(settings) < sizes.max() <= radius(settings) * (1 + 1e-5)
     assert 0 <= crafted.min() <= crafted.max() <= 1
 
 
 def scores(method, threat="internal", **changes):
     victims, test = federation(method)
     budget = EvaluationAttack(**{"norm": "l2", "epsilon": 0.8, "steps": 20} | changes)
-    crafted_on = transfer.uniform(victims, 10) if threat == "insider" else victims
+    crafted_on = threats.uniform(victims, 10) if threat == "insider" else victims
     settings = Evaluation(threat=threat, attack=budget, prediction="mixture")
     return transfer.evaluate(victims, crafted_on, test, 10, settings, seed=0)
 
@@ -213,7 +214,7 @@ def test_the_clean_matrix_matches_a_loop_over_pairs():
 
 def test_scores_by_hand():
     """Three clients who always answer 0, 1 and 1, whatever an attacker does."""
-    network = networks.build(personalized().network, (1, 8, 8), 3)
+    network = stack.build(personalized().network, (1, 8, 8), 3)
     models = {name: 0 * value for name, value in network.initial(0, "", 3, {}).items()}
     models["3.bias"] = torch.eye(3)[[0, 1, 1]]
     victims = Predictors(network, models, torch.eye(3), PACE)

@@ -7,11 +7,17 @@ import torch
 
 import reference_personalized as plain
 from builders import client_images, personalized
-from fedsiege.personalized import networks
+from fedsiege.numerics.loading import TensorMismatch
+from fedsiege.numerics.streams import generator
 from fedsiege.personalized.adversarial import draw_caps
 from fedsiege.personalized.clients import Pace, Predictors, mix
-from fedsiege.personalized.federation import Federation, predictors, responsibilities
-from fedsiege.numerics.streams import generator
+from fedsiege.personalized.federation import (
+    Federation,
+    predictors,
+    require_result,
+    responsibilities,
+)
+from fedsiege.personalized.networks import stack
 
 PACE = Pace(models=4, rows=100)
 SMALL = {
@@ -26,7 +32,7 @@ def federation(method, dtype=torch.float64, pace=PACE, device="cpu", **settings)
     study = personalized(**SMALL | settings, methods=[method])
     cell = study.cell(study.methods[0])
     network, data = (
-        networks.build(cell.network, (1, 8, 8), 10),
+        stack.build(cell.network, (1, 8, 8), 10),
         client_images(cell, 0, dtype, device),
     )
     return Federation(cell, 0, network, data, pace, {}), cell, network, data
@@ -189,17 +195,19 @@ def test_components_share_a_backbone_and_differ_in_their_heads():
     assert not torch.equal(start["model.10.weight"][0], start["model.10.weight"][2])
 
 
-def test_stacked_mobilenets_match_torchvisions():
+@pytest.mark.parametrize("fast_kernels", [False, True])
+def test_stacked_mobilenets_match_torchvisions(fast_kernels):
     from torchvision.models import mobilenet_v2
 
-    settings = personalized(network={"name": "mobilenet_v2", "pretrained": False}).network
-    network = networks.build(settings, (3, 32, 32), 10)
+    chosen = {"name": "mobilenet_v2", "pretrained": False, "fast_kernels": fast_kernels}
+    settings = personalized(network=chosen).network
+    network = stack.build(settings, (3, 32, 32), 10)
     state = {name: value.double() for name, value in network.initial(0, "", 2, {}).items()}
     images = torch.rand(2, 4, 3, 32, 32, generator=generator(0, "")).double()
     models = [mobilenet_v2(num_classes=10).double() for _ in range(2)]
     mean, std = (
         torch.tensor(c, dtype=torch.float64)[:, None, None]
-        for c in (networks.CHANNEL_MEANS, networks.CHANNEL_STDS)
+        for c in (stack.CHANNEL_MEANS, stack.CHANNEL_STDS)
     )
     for m, model in enumerate(models):
         model.load_state_dict({name: value[m] for name, value in state.items()}, strict=False)
@@ -211,3 +219,17 @@ def test_stacked_mobilenets_match_torchvisions():
     torch.testing.assert_close(
         network.logits(state, images, False), expected, atol=1e-14, rtol=1e-6
     )
+
+
+@pytest.mark.parametrize("name", ["model.3.bias", "mixtures"])
+@pytest.mark.parametrize("damage", ["missing", "reshaped"])
+def test_a_state_with_a_wrong_tensor_is_refused(name, damage):
+    ours, cell, network, _ = federation("fedem")
+    for state, load in (
+        (ours.state(), ours.load),
+        (ours.result(), lambda state: require_result(cell, network, state)),
+    ):
+        load(state)
+        whole = state.pop(name)
+        with pytest.raises(TensorMismatch, match=name):
+            load(state | ({name: whole[:1]} if damage == "reshaped" else {}))

@@ -15,16 +15,17 @@ from torchvision.datasets import CelebA
 from torchvision.models import mobilenet_v2
 
 from builders import ROOT, carry_out, personalized, plan_of
-from fedsiege.data import celeba, weights
 from fedsiege.data.clients import split_clients
+from fedsiege.data.images import weights
+from fedsiege.data.sources import celeba
 from fedsiege.errors import UserError
-from fedsiege.personalized.federation import Federation
-from fedsiege.report import poster
-from fedsiege.report.results import build
-from fedsiege.pipeline.mirror import Tracker
-from fedsiege.store.store import Store
+from fedsiege.papers import pfeddef
 from fedsiege.papers.departures import departures, poster_role
+from fedsiege.personalized.federation import Federation, milestones
+from fedsiege.pipeline.mlflow_mirror import Mirror
+from fedsiege.report.results import build
 from fedsiege.settings.files import load
+from fedsiege.store.store import Store
 from test_plan import new_nodes
 from test_worker import outcome
 
@@ -68,6 +69,8 @@ def test_a_split_that_cannot_be_drawn_says_why():
     [
         ({"attack": {"epsilon": 0.4}}, {"evaluate": 7}),
         ({"threats": ["external"]}, {}),
+        ({"surrogate": "mlp"}, {}),
+        ({"surrogate": "cnn"}, {"pretrain": 1, "evaluate": 2}),
         ({"prediction": "average"}, {"defended": 1, "evaluate": 4}),
         ({"training_attack": {"steps": 2}}, {"defended": 1, "evaluate": 4}),
         ({"seeds": 2}, {"partition": 1, "pretrain": 2, "defended": 1, "evaluate": 7}),
@@ -145,7 +148,7 @@ def test_results_and_mlflow_hold_every_threat(tmp_path, store, monkeypatch):
 
     uri = f"sqlite:///{tmp_path}/mlflow.db"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
-    assert [Tracker(plan.outline, store).sync() for _ in range(2)] == [4, 0]
+    assert [Mirror(plan.outline, store).sync() for _ in range(2)] == [4, 0]
     client = MlflowClient(uri)
     for run in client.search_runs([client.get_experiment_by_name("study").experiment_id]):
         scores = evaluations[evaluations["key"] == run.data.tags["fedsiege.key"]].set_index(
@@ -154,6 +157,18 @@ def test_results_and_mlflow_hold_every_threat(tmp_path, store, monkeypatch):
         for threat, metric in (("internal", "adv_accuracy"), ("insider", "insider.adv_accuracy")):
             assert run.data.metrics[metric] == pytest.approx(scores.loc[threat, "adv_accuracy"])
         assert run.data.params["evaluation.attack.units"] == "pixels"
+
+
+def test_the_surrogate_can_have_another_network(tmp_path, store):
+    def external_attack(**changes):
+        plan = plan_of(tmp_path, STUDY | {"methods": "fedavg", "threats": "external"} | changes)
+        carry_out(plan, store)
+        return store.record(plan.outline.rows()[0].parts["external"])
+
+    alike, unlike = external_attack(), external_attack(surrogate="cnn")
+    assert store.record(unlike.parents["surrogate"]).settings["network"]["name"] == "cnn"
+    assert unlike.parents["victims"] == alike.parents["victims"]
+    assert unlike.result["adv_accuracy"] != alike.result["adv_accuracy"]
 
 
 def test_a_diverged_run_is_counted_and_scores_nothing(tmp_path, store):
@@ -189,10 +204,10 @@ def test_the_shipped_studies_have_each_of_the_posters_rows():
     reduced = load(ROOT / "params.yaml", {"suite": "pfeddef_cpu"}).studies["pfeddef_reduced"]
     for study in (paper, reduced):
         roles = [poster_role(study, m) for m in study.methods]
-        assert roles == [*poster.FIGURE_3, *poster.TABLE_2]
+        assert roles == [*pfeddef.FIGURE_3, *pfeddef.TABLE_2]
         rates = [study.cell(method).training.learning_rate for method in study.methods[:6]]
         assert rates == [0.03, 0.01, 0.03] * 2
-    assert paper.training.milestones == [100, 150]
+    assert milestones(paper.training.rounds) == [100, 150]
     assert departures(paper) == ""
     assert departures(reduced).startswith("Reduced, not the poster's setting")
 
@@ -223,7 +238,7 @@ def faces(tmp_path):
 
 
 def test_celeba_reads_as_torchvision_reads_it(faces):
-    source = celeba.read(faces.parent)
+    source = celeba.read(faces.parent, faces)
     assert (source.train.inputs.shape, len(source.test.labels)) == ((64, 3, 50, 50), 16)
     assert np.rint(source.train.inputs[:, 0, 25, 25] / 16).tolist() == source.train.labels.tolist()
     assert source.classes[9] == "Smiling+Wearing_Hat"
@@ -245,7 +260,7 @@ def test_celeba_reads_as_torchvision_reads_it(faces):
 def test_a_spoiled_celeba_file_is_refused_with_its_line(faces, file, old, new, message):
     (faces / file).write_text((faces / file).read_text().replace(old, new))
     with pytest.raises(UserError, match=f"{file}, {message}"):
-        celeba.read(faces)
+        celeba.read(faces, faces)
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,8 @@ import pytest
 from sklearn.preprocessing import StandardScaler
 
 from builders import ROOT
-from fedsiege.data.tables.preparation import files, prepare
+from fedsiege.data.tables import files
+from fedsiege.data.tables.preparation import prepare
 from fedsiege.errors import UserError
 from fedsiege.settings.table_files import Tables
 

@@ -164,8 +164,9 @@ class _Share:
             )
 
     def features(self) -> Array:
-        low, high = self._settings.input_range or (None, None)
-        return encoding.encode(self.columns, self._cells, self._numbers).clip(low, high)
+        features = encoding.encode(self.columns, self._cells, self._numbers)
+        limits = self._settings.input_range
+        return features.clip(*limits) if limits else features
 
 
 def prepare(settings: Tables) -> Prepared:

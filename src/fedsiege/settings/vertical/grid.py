@@ -52,9 +52,9 @@ class _Grid:
         for attack, defense in product(study.attacks, opposing):
             for hostile in self._coalitions(attack):
                 yield self._opposed(attack, hostile, defense)
-        for defense in study.defenses:
-            if isinstance(defense, Alone):
-                yield from (self._alone(name, defense) for name in self._names)
+        baselines = [defense for defense in study.defenses if isinstance(defense, Alone)]
+        for baseline, name in product(baselines, self._names):
+            yield self._alone(name, baseline)
 
     def _coalitions(self, attack: AttackSettings) -> list[list[str]]:
         """Who attacks in each cell, in the parties' own order."""
