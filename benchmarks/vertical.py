@@ -16,11 +16,10 @@ from harness import DEVICE, clock, compare, heading
 from torch.utils.data import DataLoader, TensorDataset
 
 from builders import PAPER_ATTACKS, cells, data_for
-from fedsiege.settings.compute import Compute
+from fedsiege.vertical.model import Run
 from fedsiege.vertical.split_data import SplitData
-from fedsiege.vertical.trainer import Run
-from fedsiege.worker import devices
-from fedsiege.worker.vertical import make_trainer
+from fedsiege.vertical.trainer import Trainer
+from fedsiege.worker import devices, graphs
 from reference import PlainRun, tamper
 
 DEFENSES = {
@@ -56,7 +55,7 @@ def milliseconds_per_epoch(train_epoch, epochs):
 
 def plain_epochs(cell, data):
     images, size = data.train.tables[0].is_image, cell.training.batch_size
-    run = PlainRun(cell, [table.row_shape for table in data.train.tables], data.classes)
+    run = PlainRun(cell, [table.row_shape for table in data.train.tables], data.task.outputs)
     run.modules.to(DEVICE)
     run.defending = True
     like = torch.rand_like if images else torch.randn_like
@@ -100,7 +99,8 @@ def ours(dataset, defense, precision):
     runs = [Run(cell, seed) for cell in grid for seed in range(20 if dataset == "bcw" else 3)]
     if (dataset, DEVICE) == ("cifar10", "cpu"):
         runs = runs[-1:]
-    trainer = make_trainer(runs, data, Compute())
+    trainer = Trainer(runs, data)
+    graphs.record_parties(trainer, warn=print)
     return milliseconds_per_epoch(trainer.train_epoch, grid[0].training.epochs) / len(runs)
 
 

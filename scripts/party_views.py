@@ -8,20 +8,24 @@ from pathlib import Path
 
 import torch
 from matplotlib.figure import Figure
+from torch import nn
 
-from fedsiege.data import images
 from fedsiege.data.features import partition
-from fedsiege.report.figures import png
+from fedsiege.data.images import folders
 from fedsiege.papers.cc_vfed import ATTACKS
+from fedsiege.report.figures import png
+from fedsiege.settings.vertical.grid import entries
 from fedsiege.settings.vertical.study import VerticalStudy
-from fedsiege.vertical.party.honest import Feed, Moment, attackers
+from fedsiege.vertical.party.adversary import Adversary
+from fedsiege.vertical.party.honest import HonestParty
+from fedsiege.vertical.protocol import Moment, Phase
 from fedsiege.vertical.split_data import Table
 
 SHOWN = 6
 
-source = images.read(Path(sys.argv[1]))
+source = folders.read(Path(sys.argv[1]))
 study = VerticalStudy.model_validate({"dataset": "cifar10", "attacks": ATTACKS, "attackers": "B"})
-cells = [(entry.columns, entry.cell) for entry in study.entries()]
+cells = [(entry.columns, entry.cell) for entry in entries(study)]
 arrays = partition(source, cells[0][1]).arrays
 rows = torch.linspace(0, len(source.test.labels) - 1, SHOWN).long()[None]
 
@@ -30,10 +34,9 @@ grid = figure.subplots(len(cells), 2 * SHOWN)
 for line, (columns, cell) in zip(grid, cells, strict=True):
     for index, party in enumerate("AB"):
         table = Table(torch.tensor(arrays[f"test/party{index}"]), torch.float32)
-        attack = cell.attack if party in cell.attackers else None
-        moment = Moment(99, 100, torch.ones(1, len(table.values), dtype=torch.bool))
-        hostile = attackers(party, [(attack, 0)], moment, torch.float32)
-        sent = Feed(table, table, (0, 1), hostile, moment)(rows)[0]
+        transparent = HonestParty(nn.Identity(), table, table, cell.training)
+        (sender,) = Adversary({party: transparent}, [cell], [0], (0, 1)).parties
+        sent = sender.embed(rows, Moment(Phase.TRAINING, 99, 100))[0]
         for axes, strip in zip(line[index::2], sent, strict=True):
             axes.imshow(strip.permute(1, 2, 0))
             axes.set(xticks=[], yticks=[], title=party if cell is cells[0][1] else "")

@@ -3,15 +3,24 @@ import math
 import pytest
 import torch
 from sklearn.cluster import KMeans
+from torch import nn
 
 from builders import cells, data_for, names_of
 from fedsiege.numerics.streams import Stream
+from fedsiege.vertical.model import Run
+from fedsiege.vertical.party.adversary import Adversary
 from fedsiege.vertical.party.attacks.drift import rotated
-from fedsiege.vertical.link import Link
-from fedsiege.vertical.party.honest import Feed, Moment, attackers
-from fedsiege.vertical.trainer import Run, Trainer
+from fedsiege.vertical.party.honest import HonestParty
+from fedsiege.vertical.protocol import Moment, Phase
+from fedsiege.vertical.split_data import Table
+from fedsiege.vertical.trainer import Trainer
 
 ROWS = torch.arange(64).expand(3, -1)
+
+
+def transparent(training_table, test_table, cell):
+    """A party whose embeddings are its inputs."""
+    return HonestParty(nn.Identity(), training_table, test_table, cell.training)
 
 
 def sent(attack, dataset="bcw", epoch=5, split="train"):
@@ -21,11 +30,17 @@ def sent(attack, dataset="bcw", epoch=5, split="train"):
     """
     (cell,) = cells(dataset=dataset, attacks=[attack], attackers="B", training={"epochs": 10})
     data = data_for(cell)
-    table = getattr(data, split).tables[1]
-    requested = (torch.arange(len(table.values)) >= 8) & (split == "train")
-    moment = Moment(epoch, 10, requested.expand(3, -1))
-    hostile = attackers("B", [(cell.attack, 0), (None, 0), (cell.attack, 1)], moment, data.dtype)
-    return table[ROWS], Feed(table, data.train.tables[1], data.input_range, hostile, moment)(ROWS)
+    honest = transparent(data.train.tables[1], data.test.tables[1], cell)
+    adversary = Adversary({"B": honest}, [cell, cell.clean(), cell], [0, 0, 1], data.input_range)
+    adversary.go_on_in_use(True)
+    (hostile,) = adversary.parties
+    phase = Phase.TRAINING
+    if epoch == 10:
+        requested = torch.arange(8, len(data.train.labels)).expand(3, -1)
+        hostile.embed(requested, Moment(Phase.TRAINING, 9, 10))
+        phase = Phase.QUERY if split == "train" else Phase.USE
+    moment = Moment(phase, epoch, 10)
+    return honest.embed(ROWS, moment), hostile.embed(ROWS, moment)
 
 
 @pytest.mark.parametrize("dataset", ["bcw", "digits"])
@@ -109,9 +124,11 @@ def test_the_attacks_on_audit_tell_queries_apart():
 def test_the_attacks_on_outputs_by_hand():
     def forged(attack):
         (cell,) = cells(parties=3, attacks=[attack], attackers="A")
-        moment = Moment(5, 10, torch.ones(1, 1, dtype=torch.bool))
-        link = Link([attackers("A", [(cell.attack, 0)], moment, torch.float32)])
-        joined = link([torch.full((1, 2, 2000), value) for value in (1.0, 2.0, 6.0)])
+        tables = [Table(torch.full((2000, 2), value), torch.float32) for value in (1.0, 2.0, 6.0)]
+        honest = {n: transparent(t, t, cell) for n, t in zip("ABC", tables, strict=True)}
+        rows, moment = torch.arange(2000)[None], Moment(Phase.TRAINING, 5, 10)
+        parties = Adversary(honest, [cell], [0], None).parties
+        joined = torch.stack([party.embed(rows, moment) for party in parties], dim=1)
         assert joined[0, 1:, 0, 0].tolist() == [2, 6]
         return joined[0, 0].mean().item(), joined[0, 0].std().item()
 

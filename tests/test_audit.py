@@ -5,9 +5,10 @@ from sklearn.linear_model import LogisticRegression
 
 from builders import cells, data_for, trained
 from fedsiege.errors import UserError
+from fedsiege.vertical.model import Run
 from fedsiege.vertical.server.auditing import heads
 from fedsiege.vertical.server.auditing.memory import concordance
-from fedsiege.vertical.trainer import Run, Trainer
+from fedsiege.vertical.trainer import Trainer
 
 FLIP = {"name": "sign_flip", "c": 0.1}
 SEEDS = range(200, 204)
@@ -85,7 +86,7 @@ def test_held_out_rows_are_never_trained_on_even_in_pretraining():
     (cell,) = cells(defenses="audit")
     assert cell.pretraining().defense.name == "audit"
     trainer = Trainer([Run(cell, 0)], data_for(cell))
-    audit, seen = trainer.model.defense, set()
+    audit, seen = trainer.model.coordinator.defense, set()
     step = audit.train_batch
     audit.train_batch = lambda server, b: seen.update(b.rows[0].tolist()) or step(server, b)
     trainer.train_epoch(0)

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from builders import PAPER_ATTACKS, carry_out, cells, data_for, plan_of
-from fedsiege.settings.compute import Compute
-from fedsiege.vertical.trainer import Run
-from fedsiege.worker.vertical import make_trainer
+from fedsiege.vertical.model import Run
+from fedsiege.vertical.trainer import Trainer
+from fedsiege.worker.graphs import record_parties
 from test_federation import trained
 
 pytestmark = pytest.mark.cuda
@@ -14,7 +14,10 @@ pytestmark = pytest.mark.cuda
 
 def trainer_on(device, grid, graphs):
     runs = [Run(cell, seed) for cell in grid for seed in range(2)]
-    return make_trainer(runs, data_for(grid[0], 100, device), Compute(cuda_graphs=graphs))
+    trainer = Trainer(runs, data_for(grid[0], 100, device))
+    if graphs:
+        record_parties(trainer, warn=pytest.fail)
+    return trainer
 
 
 @pytest.mark.parametrize("graphs", [False, True])

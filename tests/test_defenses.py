@@ -6,9 +6,10 @@ import torch
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from builders import cells, data_for, names_of, trained
+from fedsiege.vertical.model import Run, Snapshot
 from fedsiege.vertical.server.defenses.median_vote import median_vote
-from fedsiege.vertical.task import scores
-from fedsiege.vertical.trainer import Run, Trainer
+from fedsiege.vertical.task import Task
+from fedsiege.vertical.trainer import Trainer
 
 FLIP = {"name": "sign_flip", "c": 0.1}
 EVERY = names_of("defenses")
@@ -29,9 +30,9 @@ def test_every_defense_learns_resumes_and_is_independent_of_its_stack(defense):
     apart = Trainer([runs[lane] for lane in lanes], data_for(runs[0].cell))
     for epoch in range(4):
         if epoch == 2:
-            state = apart.state()
+            saved = apart.snapshots(Snapshot.CHECKPOINT)
             apart = Trainer([runs[lane] for lane in lanes], data_for(runs[0].cell))
-            apart.load([{name: x[lane] for name, x in state.items()} for lane in range(3)])
+            apart.load(saved, Snapshot.CHECKPOINT)
         apart.train_epoch(epoch)
     for name, value in apart.state().items():
         assert torch.equal(value, together.state()[name][lanes]), name
@@ -112,7 +113,7 @@ def test_scores_are_scikit_learns(classes):
     labels = np.minimum(random.geometric(0.5, 300) - 1, classes - 1)
     patterns = random.normal(size=(12, classes))  # few, so that there are ties
     logits = patterns[random.integers(12, size=300)] + np.eye(classes)[labels]
-    found = scores(torch.tensor(logits)[None], torch.tensor(labels))
+    found = Task(classes).scores(torch.tensor(logits)[None], torch.tensor(labels))
     odds = torch.tensor(logits).softmax(dim=1).numpy()
     auc = roc_auc_score(labels, odds[:, 1] if classes == 2 else odds, multi_class="ovr")
     assert found["auc"].item() == pytest.approx(auc)

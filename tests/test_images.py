@@ -16,9 +16,9 @@ from PIL import Image
 from torchvision.datasets import CIFAR10
 
 from builders import ROOT, carry_out, plan_of
-from fedsiege.data import cifar, images
-from fedsiege.errors import UserError
 from fedsiege.analysis.runs import caveat
+from fedsiege.data.images import cifar, folders
+from fedsiege.errors import UserError
 
 JPEG_COPY = ROOT.parent / "shared" / "data" / "cifar10-jpeg.tar.xz"
 
@@ -74,7 +74,7 @@ def archive(tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore:.*(numpy.core|align)")
 def test_official_batches_read_as_torchvision_reads_them(archive):
     for path in (archive, archive.parent, archive.with_name(CIFAR10.base_folder)):
-        source = images.read(path)
+        source = folders.read(path)
         assert source.origin == "official"
         for ours, train in ((source.train, True), (source.test, False)):
             theirs = CIFAR10(archive.parent, train)
@@ -88,7 +88,7 @@ def test_a_batch_saved_again_by_python_3_is_read_but_not_called_official(archive
     folder = archive.with_name(CIFAR10.base_folder)
     batch = {"labels": [7, 3], "data": pixels, "filenames": ["a", "b"]}
     (folder / "test_batch").write_bytes(pickle.dumps(batch, protocol))
-    source = images.read(folder)
+    source = folders.read(folder)
     assert source.test.labels.tolist() == [7, 3]
     assert np.array_equal(source.test.inputs.reshape(2, -1), pixels)
     assert source.origin != "official"
@@ -102,7 +102,7 @@ def test_a_batch_is_never_unpickled(archive, tmp_path):
     folder = archive.with_name(CIFAR10.base_folder)
     (folder / "data_batch_2").write_bytes(pickle.dumps(Trap()))
     with pytest.raises(UserError, match="data_batch_2 is damaged"):
-        images.read(folder)
+        folders.read(folder)
     assert not (tmp_path / "sprung").exists()
 
 
@@ -154,7 +154,7 @@ def test_a_folder_and_its_archives_read_alike_despite_clutter(folder, form):
     path = folder
     if form != "folder":
         path = folder.parent / shutil.make_archive(folder, form, folder.parent, "./set")
-    source = images.read(path)
+    source = folders.read(path)
     assert (source.classes, source.origin) == (["cat", "dog"], "PNG images")
     assert source.train.inputs.shape == (12, 3, 6, 8)
     assert source.train.inputs[:, 0, 0, 0].tolist() == [*range(6), *range(100, 106)]
@@ -180,7 +180,7 @@ def test_a_folder_and_its_archives_read_alike_despite_clutter(folder, form):
 def test_a_spoiled_folder_is_refused_with_the_cause(folder, spoil, message):
     spoil(folder)
     with pytest.raises(UserError, match=message):
-        images.read(folder)
+        folders.read(folder)
 
 
 @pytest.mark.parametrize("form", ["tar", "gztar", "xztar", "zip"])
@@ -190,7 +190,7 @@ def test_a_cut_off_archive_is_refused(folder, form):
     for length in range(0, len(content.rstrip(b"\0")), 256):
         file.write_bytes(content[:length])
         with pytest.raises(UserError, match="damaged or incomplete"):
-            images.read(file)
+            folders.read(file)
 
 
 def test_images_train_and_their_content_alone_decides_the_keys(folder, tmp_path, store):
@@ -216,7 +216,7 @@ def test_images_train_and_their_content_alone_decides_the_keys(folder, tmp_path,
 
 @pytest.mark.skipif(not JPEG_COPY.exists(), reason="needs a JPEG copy of CIFAR-10")
 def test_a_real_jpeg_copy():
-    source = images.read(JPEG_COPY)
+    source = folders.read(JPEG_COPY)
     assert (source.classes, source.origin) == (cifar.CLASSES, "JPEG images")
     assert np.bincount(source.train.labels).tolist() == [5000] * 10
     assert source.test.inputs.shape == (10_000, 3, 32, 32)

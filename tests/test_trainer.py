@@ -8,8 +8,10 @@ from torch.nn import functional
 
 from builders import PAPER_ATTACKS, cells, data_for
 from fedsiege.numerics.streams import Stream
+from fedsiege.vertical.model import Run
+from fedsiege.vertical.schedule import batches
 from fedsiege.vertical.server.defense import Defense
-from fedsiege.vertical.trainer import Run, Trainer, batches
+from fedsiege.vertical.trainer import Trainer
 from reference import PlainRun, tamper
 
 VARIANTS = [
@@ -37,7 +39,7 @@ class Twin:
     def __init__(self, run, lane, trainer, data):
         self.run, self.lane, self.data = run, lane, data
         self.images = data.train.tables[0].is_image
-        self.plain = PlainRun(run.cell, [t.row_shape for t in data.train.tables], data.classes)
+        self.plain = PlainRun(run.cell, [t.row_shape for t in data.train.tables], data.task.outputs)
         self.plain.defending = True
         self.plain.modules.double()
         for name, value in self.weights().items():
@@ -254,7 +256,7 @@ def test_a_defense_can_hold_rows_out_and_query_them_afterwards():
     (cell,) = cells(training={"epochs": 2})
     data = data_for(cell)
     trainer = Trainer([Run(cell, 0)], data)
-    defense = trainer.model.defense = HoldOut()
+    defense = trainer.model.coordinator.defense = HoldOut()
     for epoch in range(2):
         trainer.train_epoch(epoch)
     (answer,) = defense.answers
