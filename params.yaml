@@ -22,8 +22,10 @@ suites:
     [bcw_2_parties, bcw_3_parties, cifar10_2_parties, cifar10_3_parties, pfeddef_cifar10, pfeddef_celeba]
   # The 284 cells of CC-VFed alone.
   paper_cc_vfed: [bcw_2_parties, bcw_3_parties, cifar10_2_parties, cifar10_3_parties]
-  # CC-VFed's Table 4 with its own networks and all images, over 12 epochs in place of 100.
-  cifar_short: [cifar10_short]
+  # CC-VFed's own networks and all images, over 12 epochs in place of 100: seven runs, and all of
+  # Table 4.
+  cifar_short: [cifar10_short, cifar10_short_audit]
+  cifar_short_table_4: [cifar10_short_table_4]
   # pFedDef with a pretrained MobileNetV2, reduced to about three core-hours, and three controls.
   pfeddef_pretrained:
     [pfeddef_pretrained, scratch_surrogate, scratch_victims, scratch_both]
@@ -89,14 +91,25 @@ studies:
       - {name: cc_vfed, threshold: null, history: false}
     seeds: 3
 
-  cifar10_short:
+  cifar10_short: &short
     kind: vertical
     dataset: cifar10
     network: {name: resnet, compiled: true}
     attacks: [none, random, {name: sign_flip, c: 0.1}]
     attackers: [B]
     defenses: *image_defenses
-    training: {epochs: 12, milestones: [8, 11]}
+    # On a CPU without bfloat16 instructions, float32 is quicker.
+    training: {epochs: 12, milestones: [8, 11], precision: bfloat16}
+
+  cifar10_short_audit:
+    <<: *short
+    attacks: [{name: sign_flip, c: 0.1}]
+    defenses: [audit]
+
+  cifar10_short_table_4:
+    <<: *short
+    attacks: *paper_attacks
+    attackers: [A, B]
 
   cifar10_reduced:
     kind: vertical

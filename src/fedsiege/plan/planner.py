@@ -60,7 +60,7 @@ class Plan:
 
 
 def make_plan(request: Request, gpu: bool, sliced: bool = False) -> Plan:
-    """`gpu` and `sliced`, for work under a time limit, decide only how nodes are dealt into jobs."""
+    """`gpu` and `sliced` (under a time limit) decide only how nodes are dealt into jobs."""
     count = sum(study.run_count() for study in request.studies.values())
     if count > MAX_RUNS:
         raise UserError(

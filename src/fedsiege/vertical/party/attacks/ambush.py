@@ -9,7 +9,7 @@ from fedsiege.vertical.party.attack import Attack, View, flipped, on_share
 
 class Ambusher(Attack[Ambush]):
     def inputs(self, inputs: Tensor, view: View) -> Tensor:
-        """In `disguise`, it sends the real row nearest to the flipped one, so that none looks odd."""
+        """In `disguise`, it sends the real row nearest to the flipped one, so none looks odd."""
         if view.table is view.training_table:
             return inputs
         changed = flipped(inputs, view, self.settings.c)

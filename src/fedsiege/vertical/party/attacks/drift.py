@@ -20,7 +20,7 @@ def rotated(values: Tensor, angle: float) -> Tensor:
 
 class Drifter(Attack[Drift]):
     def inputs(self, inputs: Tensor, view: View) -> Tensor:
-        """At 180 degrees it ends as the sign flip, after the share `span` of the attacked epochs."""
+        """At 180 degrees it is the sign flip, after the share `span` of the attacked epochs."""
         start = self.settings.start_epoch or 0
         progress = min(1.0, (view.epoch - start + 1) / (self.settings.span * (view.epochs - start)))
         scale: float = self.settings.c**progress
