@@ -3,10 +3,11 @@ CORES ?= 2
 GPUS ?= 2
 BIN := .venv/bin
 
-# make reproduce SUITE=cifar_cpu CIFAR10=/data/cifar-10-python.tar.gz
+# make reproduce SUITE=cifar_cpu CIFAR10=/data/cifar-10-python.tar.gz TIME_LIMIT=3000
 OVERRIDES := $(if $(SUITE),"suite=$$SUITE") $(if $(CIFAR10),"paths={cifar10: '$$CIFAR10'}")
+OVERRIDES += $(if $(TIME_LIMIT),"time_limit=$$TIME_LIMIT")
 
-.PHONY: reproduce test mypy pytest install
+.PHONY: reproduce test test-quick mypy pytest install
 
 reproduce: install
 	$(BIN)/snakemake all --cores $(CORES) --resources gpu=$(GPUS) $(if $(strip $(OVERRIDES)),--config $(OVERRIDES))
@@ -17,6 +18,9 @@ test: install
 	$(BIN)/lint-imports --no-cache
 	@# Side by side, since mypy takes a minute and uses one core.
 	@$(MAKE) --no-print-directory --jobs=2 mypy pytest
+
+test-quick: install
+	$(BIN)/pytest --numprocesses $(CORES) --dist worksteal -m "not (orchestrated or slow or cuda)"
 
 mypy: install
 	$(BIN)/mypy

@@ -22,6 +22,10 @@ def describe_job(wildcards):
     return plan.describe(wildcards.job)
 
 
+def time_options(wildcards, resources):
+    return plan.time_options(resources.get("runtime"))
+
+
 wildcard_constraints:
     job="[0-9a-f]+",
 
@@ -43,7 +47,7 @@ onstart:
 
 
 onsuccess:
-    plan.stop()
+    plan.succeed()
 
 
 onerror:

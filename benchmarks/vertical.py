@@ -16,6 +16,7 @@ from harness import DEVICE, clock, compare, heading
 from torch.utils.data import DataLoader, TensorDataset
 
 from builders import PAPER_ATTACKS, cells, data_for
+from fedsiege.settings.compute import Compute
 from fedsiege.vertical.model import Run
 from fedsiege.vertical.split_data import SplitData
 from fedsiege.vertical.trainer import Trainer
@@ -30,17 +31,19 @@ IMAGE_ROWS = {"cpu": 640, "cuda": 6400}[DEVICE]
 """Time per image does not depend on the pixels, so a few random images stand in for CIFAR-10."""
 
 
-def problem(dataset, defense, home, precision="float32"):
+def problem(dataset, defense, home, precision="float32", rows=IMAGE_ROWS, compiled=False):
     """The nine conditions of a table, and their data on the device `home`."""
     training = {"clean_epochs": 0, "precision": precision, "epochs": 30 if dataset == "bcw" else 4}
-    grid = cells(dataset=dataset, attacks=PAPER_ATTACKS, defenses=[defense], training=training)
+    study = {"dataset": dataset, "attacks": PAPER_ATTACKS, "defenses": [defense]}
+    network = {"network": {"compiled": True}} if compiled else {}
+    grid = cells(**study, **network, training=training)
     if dataset == "bcw":
         return grid, data_for(grid[0], device=home)
     arrays = {}
-    for split, rows in (("train", IMAGE_ROWS), ("test", IMAGE_ROWS // 5)):
-        arrays[f"{split}/labels"] = torch.randint(10, (rows,))
+    for split, count in (("train", rows), ("test", rows // 5)):
+        arrays[f"{split}/labels"] = torch.randint(10, (count,))
         for party in range(2):
-            arrays[f"{split}/party{party}"] = torch.randint(256, (rows, 3, 32, 16)).byte()
+            arrays[f"{split}/party{party}"] = torch.randint(256, (count, 3, 32, 16)).byte()
     return grid, SplitData.on_device(arrays, 10, (0, 1), torch.device(home), precision)
 
 
@@ -53,10 +56,10 @@ def milliseconds_per_epoch(train_epoch, epochs):
     return 1000 * (clock() - start) / (epochs - 1)
 
 
-def plain_epochs(cell, data):
+def plain_epochs(cell, data, device=DEVICE, scores=True):
     images, size = data.train.tables[0].is_image, cell.training.batch_size
     run = PlainRun(cell, [table.row_shape for table in data.train.tables], data.task.outputs)
-    run.modules.to(DEVICE)
+    run.modules.to(device)
     run.defending = True
     like = torch.rand_like if images else torch.randn_like
     train, test = (
@@ -72,13 +75,13 @@ def plain_epochs(cell, data):
 
     def train_epoch(_):
         for batch in load(train, shuffle=True):
-            *inputs, labels = (tensor.to(DEVICE) for tensor in batch)
+            *inputs, labels = (tensor.to(device) for tensor in batch)
             for party in (ord(name) - ord("A") for name in cell.attackers):
                 inputs[party] = tamper(cell.attack, inputs[party], images, like, torch.randperm)
             run.step(inputs, labels, lambda _, embedding: like(embedding))
         run.end_epoch()
-        for batch in load(test, shuffle=False):
-            *inputs, labels = (tensor.to(DEVICE) for tensor in batch)
+        for batch in load(test, shuffle=False) if scores else ():
+            *inputs, labels = (tensor.to(device) for tensor in batch)
             (run.predict(inputs) == labels).sum().item()
 
     return train_epoch
@@ -93,9 +96,10 @@ def plain(dataset, defense):
     )
 
 
-def ours(dataset, defense, precision):
+def ours(dataset, defense, precision, compiled):
     devices.prepare_process()
-    grid, data = problem(dataset, defense, DEVICE, precision)
+    devices.prepare_convolutions(Compute(), few_shapes=True)
+    grid, data = problem(dataset, defense, DEVICE, precision, compiled=compiled)
     runs = [Run(cell, seed) for cell in grid for seed in range(20 if dataset == "bcw" else 3)]
     if (dataset, DEVICE) == ("cifar10", "cpu"):
         runs = runs[-1:]
@@ -109,10 +113,10 @@ if __name__ == "__main__":
     parser.add_argument("dataset", choices=DEFENSES)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
+    parser.add_argument("--compiled", action="store_true", help="for cifar10 on a CPU")
     options = parser.parse_args()
     heading(f"Milliseconds per run and epoch (ours in {options.precision})", options.repeats)
     for title, defense in zip(("undefended", "defended"), DEFENSES[options.dataset], strict=True):
         task = (options.dataset, defense)
-        compare(
-            title, partial(plain, *task), partial(ours, *task, options.precision), options.repeats
-        )
+        faster = partial(ours, *task, options.precision, options.compiled)
+        compare(title, partial(plain, *task), faster, options.repeats)

@@ -74,6 +74,11 @@ def plan_of(folder, settings, gpu=False):
     return make_plan(load(file), gpu)
 
 
+def new_nodes(before, after):
+    counts = {s: len(set(k) - set(before.outline.keys[s])) for s, k in after.outline.keys.items()}
+    return {stage: count for stage, count in counts.items() if count}
+
+
 def carry_out(plan, store):
     """Runs every job in this process, and returns the records of the plan's runs."""
     for job in plan.jobs:

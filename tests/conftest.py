@@ -1,10 +1,12 @@
 import os
+from contextlib import nullcontext
 
 import pytest
 import torch
 
 from fedsiege.numerics.repeatability import make_repeatable
 from fedsiege.store.store import Store
+from pretend_cuda import pretend_cuda
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""
@@ -21,8 +23,13 @@ def _cpu_only(request, monkeypatch):
     if not request.node.get_closest_marker("cuda"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
         monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    elif not torch.cuda.is_available():
-        pytest.skip("needs a CUDA device")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    pretends = item.get_closest_marker("cuda") and not torch.cuda.is_available()
+    with pretend_cuda() if pretends else nullcontext():
+        return (yield)
 
 
 @pytest.fixture

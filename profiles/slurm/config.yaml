@@ -2,7 +2,7 @@
 executor: slurm
 jobs: 16  # the most that are queued or running at once
 local-cores: 2
-# A retry continues from its checkpoints, so a job may be longer than its time limit.
+# A job saves a checkpoint and stops just before its runtime is over. A retry goes on from there.
 retries: 10
 latency-wait: 60
 # slurm-status-command: squeue  # if your cluster keeps no accounts for sacct

@@ -7,10 +7,11 @@ rule download:
         "logs/download/{job}.log",
     params:
         cells=describe_job,
+        time=time_options,
     message:
         "{params.cells}"
     shell:
-        "{FEDSIEGE} work {wildcards.job} 2>&1 | tee {log:q}"
+        "{FEDSIEGE} work {wildcards.job} {params.time} 2>&1 | tee {log:q}"
 
 
 use rule download as partition with:

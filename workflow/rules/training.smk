@@ -10,10 +10,11 @@ rule clean_pretraining:
         gpu=1,
     params:
         cells=describe_job,
+        time=time_options,
     message:
         "{params.cells}"
     shell:
-        "{FEDSIEGE} work {wildcards.job} 2>&1 | tee {log:q}"
+        "{FEDSIEGE} work {wildcards.job} {params.time} 2>&1 | tee {log:q}"
 
 
 use rule clean_pretraining as attacked_training with:

@@ -9,6 +9,11 @@ from typing import Annotated
 
 import typer
 
+from fedsiege.errors import OutOfTime
+
+WALL_SHARE = 0.9
+"""The rest of a cluster job's wall time is for starting, and for the last checkpoint."""
+
 app = typer.Typer()
 
 
@@ -20,11 +25,27 @@ def open_store(context: typer.Context, store: Annotated[Path, typer.Option()]) -
 
 
 @app.command()
-def work(context: typer.Context, job: str, start: float = 0.0, end: float = math.inf) -> None:
+def work(
+    context: typer.Context,
+    job: str,
+    start: float = 0.0,
+    end: float = math.inf,
+    wall_minutes: float = math.inf,
+    calmly: bool = False,
+) -> None:
+    """With `calmly`, to reach `end` is no failure. To reach the job's wall time always is."""
     from fedsiege.worker.assignment import Slice
     from fedsiege.worker.jobs import run_job
 
-    run_job(context.obj.job(job), context.obj, Slice(start, end))
+    time_slice = Slice(start, end)
+    wall = Slice.from_now(WALL_SHARE * 60 * wall_minutes)
+    try:
+        run_job(context.obj.job(job), context.obj, wall if wall.end < end else time_slice)
+    except OutOfTime:
+        if wall.end < end:
+            print("The job's wall time is nearly over. A retry goes on.", file=sys.stderr)
+        if wall.end < end or not calmly:
+            raise
 
 
 @app.command()

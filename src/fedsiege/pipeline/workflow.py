@@ -14,7 +14,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fedsiege.errors import UserError
+from fedsiege.errors import OutOfTime, UserError
 from fedsiege.identity.digests import digest
 from fedsiege.pipeline import mlflow_store, readiness, steps
 from fedsiege.plan.graph import STAGES, Stage
@@ -24,6 +24,7 @@ from fedsiege.settings.files import load
 from fedsiege.store import views
 from fedsiege.store.store import PIPELINE_STORE, Store, keys_in, write_atomically
 from fedsiege.worker import gpus
+from fedsiege.worker.assignment import Slice
 
 HOME = Path(".fedsiege")
 RECEIPTS = HOME / "receipts"
@@ -42,6 +43,7 @@ class Wiring:
 
     def __init__(self) -> None:
         self.store = Store.named_or(PIPELINE_STORE)
+        self._slice = Slice()
 
     def receipt(self, step: str, name: str | None = None) -> str:
         return str(RECEIPTS / step / (name or self.id))
@@ -73,6 +75,22 @@ class Wiring:
         """The start of a rule's shell command."""
         return shlex.join(steps.command(self.store))
 
+    def time_options(self, wall_minutes: object) -> str:
+        """When a job must stop: at the pipeline's time limit, or before its own wall time.
+
+        Snakemake would take the first for a failure and skip the tables, so it is not told.
+        """
+        options = [*steps.slice_options(self._slice), "--calmly"]
+        if isinstance(wall_minutes, int | float):
+            options.append(f"--wall-minutes={wall_minutes}")
+        return shlex.join(options)
+
+
+def _time_limit(value: object) -> float | None:
+    if value is None or (isinstance(value, int | float) and value >= 0):
+        return value
+    raise UserError(f"time_limit: give a number of seconds, such as 3000, not {value!r}.")
+
 
 class Workflow(Wiring):
     def __init__(
@@ -80,7 +98,11 @@ class Workflow(Wiring):
     ) -> None:
         super().__init__()
         try:
-            self._plan = make_plan(load(params, overrides), gpu=remote_gpu or bool(gpus.visible()))
+            settings = dict(overrides)
+            limit = _time_limit(settings.pop("time_limit", None))
+            self._slice = Slice() if limit is None else Slice.from_now(limit)
+            gpu = remote_gpu or bool(gpus.visible())
+            self._plan = make_plan(load(params, settings), gpu, sliced=limit is not None)
             self.id = self._plan.outline.id
             self._jobs = {job.id: job for job in self._plan.jobs}
             self._job_of = {node.key: job for job in self._plan.jobs for node in job.nodes}
@@ -120,16 +142,25 @@ class Workflow(Wiring):
         if self._plan.runs() - self.store.finished():
             self._running.enter_context(steps.following(self._plan.outline, self.store))
 
-    def stop(self) -> None:
+    def _stop(self) -> None:
         self._running.close()
         readiness.warn_of_changed_inputs(self._plan)
+
+    def succeed(self) -> None:
+        """Every job has ended well, which it also does when the time limit stops it."""
+        self._stop()
+        finished = self.store.finished()
+        ended = (job for job in self._plan.jobs if Path(self.receipt(job.stage, job.id)).exists())
+        if any(node.key not in finished for job in ended for node in job.nodes):
+            print(f"{self._plan.forecast(finished)}\n{steps.GO_ON}", file=sys.stderr)
+            sys.exit(OutOfTime.STATUS)
 
     def fail(self) -> None:
         """A failed job keeps Snakemake from the tables, so those of the finished runs come here."""
         finished, runs = self.store.finished(), self._plan.runs()
         if runs & finished and runs - finished:
             subprocess.call(steps.command(self.store, "tables", self.id, str(RESULTS)))
-        self.stop()
+        self._stop()
 
     def _settle(self) -> None:
         outline = self._plan.outline

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from fedsiege.identity.content import content_digest
 from fedsiege.identity.digests import digest
 from fedsiege.identity.tokens import code_of
+from fedsiege.papers.cc_vfed import Cell
 from fedsiege.plan.components import components
 from fedsiege.settings.compute import Compute
 from fedsiege.settings.vertical.attacks import Scope
@@ -41,6 +42,8 @@ class Node(BaseModel):
     """The same for a user's tables and code, by role."""
     process: str | None = None
     """If it runs a user's code: only nodes that agree on this share a process."""
+    watched: tuple[str, ...] = ()
+    """The scores, besides accuracy, to take after each epoch. Looking changes no result."""
 
 
 class Frozen(BaseModel):
@@ -91,10 +94,13 @@ class Row(BaseModel):
     """The key of its `training`, and of each evaluation that is a node of its own."""
     role: str | None = None
     """The row of pFedDef's poster that it corresponds to, or the name of its defense."""
+    method: str | None = None
     attack: str | None = None
-    """The attack's name, whatever its label."""
+    """The names of the method or the attack, whatever their labels."""
     scope: Scope | None = None
     start_epoch: int | None = None
+    paper_cell: Cell | None = None
+    """Its place in the tables of CC-VFed, if it has one."""
 
     @property
     def cell_name(self) -> str:
@@ -154,6 +160,7 @@ class Step:
     """The settings of the trained models that an evaluation attacks."""
     isolation: Literal["none", "cell", "run"] = "none"
     """What gets a process of its own, because a user's code runs in it."""
+    watched: tuple[str, ...] = ()
 
     @cached_property
     def _components(self) -> tuple[str, ...]:
@@ -176,6 +183,7 @@ class Step:
             path=self.path,
             files=self.files,
             process={"none": None, "cell": self._identity, "run": key}[self.isolation],
+            watched=self.watched,
         )
 
 

@@ -99,5 +99,5 @@ def add_study(graph: Graph, study: PersonalizedStudy) -> list[Row]:
                     models["surrogate"] = graph.add(surrogate, seed, rank, **data, **own)
                 parts[threat] = graph.add(step, seed, rank, **data, **models)
             columns = {"dataset": study.dataset.name, "method": method.title, "seed": seed}
-            rows.append(Row(columns=columns, parts=parts, role=role))
+            rows.append(Row(columns=columns, parts=parts, role=role, method=method.name))
     return rows

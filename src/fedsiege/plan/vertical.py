@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Literal
 
+from fedsiege.papers.cc_vfed import cell_of
 from fedsiege.plan.graph import Graph, Row, Stage, Step
 from fedsiege.plan.sources import add_source, add_tables
-from fedsiege.settings.compute import Compute
 from fedsiege.settings.table_files import Tables
 from fedsiege.settings.vertical.attacks import ActiveAttack
 from fedsiege.settings.vertical.cell import FeatureSplit, VerticalCell
@@ -44,7 +44,9 @@ def _runs_per_job(cell: VerticalCell, gpu: bool) -> int:
     return TABLE_RUNS_PER_JOB if isinstance(cell.dataset, Tables) and not gpu else MLP_RUNS_PER_JOB
 
 
-def _training(stage: Stage, cell: VerticalCell, title: str, compute: Compute, gpu: bool) -> Step:
+def _training(
+    stage: Stage, cell: VerticalCell, title: str, study: VerticalStudy, gpu: bool
+) -> Step:
     epochs = cell.training.epochs - (0 if stage == "pretrain" else cell.training.clean_epochs)
     unstacked = cell.trains_alone and not isinstance(cell.network, ResNet)
     isolation: Literal["none", "cell", "run"] = "none"
@@ -55,12 +57,13 @@ def _training(stage: Stage, cell: VerticalCell, title: str, compute: Compute, gp
         task="vertical.train",
         settings=cell.model_dump(mode="json"),
         title=title,
-        stack=cell.stack(),
+        stack=(cell.stack(), study.score),
         seconds=epochs * epoch_seconds(cell) * (LONE_COST if unstacked else 1),
-        per_job=compute.runs_per_job or _runs_per_job(cell, gpu),
-        compute=compute,
+        per_job=study.compute.runs_per_job or _runs_per_job(cell, gpu),
+        compute=study.compute,
         files={role: str(plugin.file) for role, plugin in cell.plugins().items()},
         isolation=isolation,
+        watched=() if study.score == "accuracy" else (study.score,),
     )
 
 
@@ -93,9 +96,10 @@ def add_study(graph: Graph, study: VerticalStudy, gpu: bool) -> list[Row]:
         attack = "{attack} by {attacker}".format_map(columns) if cell.attackers else "none"
         title = f"{network}, attack {attack}, defense {columns['defense']}"
         stage: Stage = "attacked" if isinstance(cell.defense, NoDefense) else "defended"
-        pretraining = _training("pretrain", cell.pretraining(), network, study.compute, gpu)
-        training = _training(stage, cell, title, study.compute, gpu)
+        pretraining = _training("pretrain", cell.pretraining(), network, study, gpu)
+        training = _training(stage, cell, title, study, gpu)
         active = entry.attack if isinstance(entry.attack, ActiveAttack) else None
+        paper_cell = cell_of(entry, study)
         for rank, seed in enumerate(study.seeds):
             parents = {"data": data}
             if cell.training.clean_epochs:
@@ -107,6 +111,7 @@ def add_study(graph: Graph, study: VerticalStudy, gpu: bool) -> list[Row]:
                 attack=entry.attack.name,
                 scope=active.scope if active else None,
                 start_epoch=active.start_epoch if active else None,
+                paper_cell=paper_cell,
             )
             rows.append(row)
     return rows

@@ -25,13 +25,13 @@ def _same(first: Path, second: Path) -> bool:
 
 
 def refresh(view: Path, store: Store, keys: Collection[str]) -> None:
-    """Make the view show exactly `keys`. What leaves it stays in the store."""
+    """Makes the view show those of `keys` that are finished. What leaves it stays in the store."""
     view.mkdir(parents=True, exist_ok=True)
     adopt(view, store)
     shown = keys_in(view)
     for key in shown.difference(keys):
         (view / f"{key}{SUFFIX}").unlink()
-    for key in keys:
+    for key in store.finished().intersection(keys):
         file = view / f"{key}{SUFFIX}"
         if key not in shown or not _same(file, store.file(key)):
             link(store.file(key), file)

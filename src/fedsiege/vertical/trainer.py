@@ -1,6 +1,6 @@
 """The one trainer: epochs and evaluation for a stack of runs, on any device."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -60,8 +60,11 @@ class Trainer:
         seed_default(0, f"layers/{epoch}", self._data.device)
         yield from self.model.coordinator.train(epoch)
 
-    def train_epoch(self, epoch: int) -> dict[str, Tensor]:
-        """Trains one epoch and returns its point on each curve, [run]."""
+    def train_epoch(self, epoch: int, watched: Collection[str] = ()) -> dict[str, Tensor]:
+        """Trains one epoch and returns its point on each curve, [run].
+
+        Test accuracy always has a curve, and so has each score in `watched`.
+        """
         losses, right, flags = [], [], []
         for lesson, flagged, labels in self.steps(epoch):
             losses.append(lesson.loss * labels.shape[1])
@@ -77,12 +80,17 @@ class Trainer:
             points[f"flagged_{name}"] = share
         points = {name: value[: self._count] for name, value in points.items()}
         if epoch + 1 < self._cell.training.epochs:
-            return points | {"test_accuracy": self.accuracy(attacked=False)}
-        # The clean evaluation comes last, so that its state is the one that is stored.
-        attacked = self._evaluate(attacked=True) if self.model.adversary.mounts else None
-        clean = self._evaluate(attacked=False)
-        self.evaluations = {"clean": clean, "attacked": attacked or clean}
-        return points | {"test_accuracy": clean.scores["accuracy"]}
+            scores = self._scores() if watched else {"accuracy": self.accuracy(attacked=False)}
+        else:
+            # The clean evaluation comes last, so that its state is the one that is stored.
+            attacked = self._evaluate(attacked=True) if self.model.adversary.mounts else None
+            clean = self._evaluate(attacked=False)
+            self.evaluations = {"clean": clean, "attacked": attacked or clean}
+            scores = clean.scores
+        return points | {f"test_{name}": scores[name] for name in ("accuracy", *watched)}
+
+    def _scores(self) -> dict[str, Tensor]:
+        return self._data.task.scores(self.logits(attacked=False), self._data.test.labels)
 
     def logits(self, attacked: bool) -> Tensor:
         """For the test rows, [run, row, class]."""

@@ -26,8 +26,13 @@ def prepare_process() -> torch.device:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         libc.mallopt(_M_TRIM_THRESHOLD, 512 * 2**20)
-    torch.backends.cudnn.benchmark = True
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def prepare_convolutions(compute: Compute, few_shapes: bool) -> None:
+    """cuDNN can time its kernels for each new shape. That pays only if the shapes come back."""
+    torch.backends.cudnn.benchmark = few_shapes
+    torch.backends.cudnn.allow_tf32 = compute.tf32
 
 
 def describe(device: torch.device) -> str:

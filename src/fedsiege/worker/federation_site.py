@@ -22,6 +22,7 @@ class Site:
     def __init__(self, work: Assignment, node: Node, cell: PersonalizedCell) -> None:
         self.work, self.node, self.cell = work, node, cell
         self.device = devices.prepare_process()
+        devices.prepare_convolutions(work.compute, few_shapes=False)  # clients differ in size
         self._partition, dealt = work.store.read(node.parents["data"])
         _, source = stored_source(work.store, node.parents["source"])
         pool = source.pooled()

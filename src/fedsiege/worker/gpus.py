@@ -1,6 +1,5 @@
-"""Finds GPUs and gives each concurrent job its own, all before torch is imported."""
+"""Finds GPUs and gives each concurrent job its own, before torch looks for one."""
 
-import getpass
 import os
 import shutil
 import subprocess
@@ -11,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+
+from fedsiege.errors import UserError
 
 
 def visible() -> list[str]:
@@ -40,7 +41,7 @@ def claim() -> Iterator[None]:
         yield
         return
     # Slurm numbers each allocation's GPUs from 0, so allocations must not share locks.
-    owner = f"{getpass.getuser()}-{os.environ.get('SLURM_JOB_ID', 'local')}"
+    owner = f"{os.getuid()}-{os.environ.get('SLURM_JOB_ID', 'local')}"
     folder = Path(tempfile.gettempdir()) / f"fedsiege-gpus-{owner}"
     while True:
         for name in names:
@@ -54,3 +55,19 @@ def claim() -> Iterator[None]:
                 yield
             return
         time.sleep(0.5)
+
+
+def require_usable() -> None:
+    """Fails if a GPU is listed and torch cannot compute on it. It would train on the CPU."""
+    if not (names := visible()):
+        return
+    import torch
+
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except (RuntimeError, AssertionError) as error:  # the second, from a build without CUDA
+        raise UserError(
+            f"GPU {names[0]} is listed, but torch {torch.__version__} cannot use it: "
+            f"{str(error).strip().splitlines()[0]}\nInstall a build of torch that suits the GPU "
+            'and its driver. To train on the CPU, set the variable CUDA_VISIBLE_DEVICES to "".'
+        ) from None

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
 
@@ -34,7 +34,10 @@ def run_job(job: Job, store: Store, time_slice: Slice = Slice()) -> None:  # noq
         work.stop_if_late()
         start = time.monotonic()
         try:
-            with nullcontext() if job.stage in DATA_STAGES else gpus.claim():
+            with ExitStack() as device:
+                if job.stage not in DATA_STAGES:
+                    device.enter_context(gpus.claim())
+                    gpus.require_usable()
                 _carry_out_groups(job, nodes, store, time_slice)
         finally:
             done = sum(store.file(node.key).exists() for node in nodes)

@@ -50,8 +50,14 @@ def stack_size(cell: VerticalCell, data: SplitData, compute: Compute) -> int:
     return max(least, size - size % least)
 
 
+def _drop_broken_curves(record: Record, epochs: int) -> None:
+    """A score that was watched in only some of a run's epochs has no curve."""
+    record.curves = {name: own for name, own in record.curves.items() if len(own) == epochs}
+
+
 def carry_out(work: Assignment) -> None:
     device = devices.prepare_process()
+    devices.prepare_convolutions(work.compute, few_shapes=True)
     groups: dict[tuple[str, VerticalCell], list[tuple[Node, Run]]] = defaultdict(list)
     for node in work.nodes:
         own = {role: node.settings[role] | {"file": file} for role, file in node.files.items()}
@@ -120,10 +126,14 @@ class _Group:
     def _train_stack(self, stack: list[_Unfinished]) -> None:
         work, epochs = self._work, self._cell.training.epochs
         trainer, nodes = self._resumed(stack), [member.node for member in stack]
+        watched = sorted({score for node in nodes for score in node.watched})
         for epoch in range(stack[0].record.progress, epochs):
-            for name, values in trainer.train_epoch(epoch).items():
+            points = trainer.train_epoch(epoch, watched)
+            for name, values in points.items():
                 for member, value in zip(stack, values.tolist(), strict=True):
                     member.record.curves.setdefault(name, []).append(value)
+            for member in stack:
+                _drop_broken_curves(member.record, epoch + 1)
             with work.after_epoch(nodes, epoch + 1, epochs) as checkpoint_due:
                 if checkpoint_due:
                     self._save_checkpoints(stack, trainer)

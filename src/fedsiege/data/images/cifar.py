@@ -2,7 +2,6 @@
 
 import hashlib
 import pickletools
-import socket
 from collections.abc import Mapping
 from http.client import HTTPException
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fedsiege.data.arrays import Samples, Source
+from fedsiege.data.images import downloads
 from fedsiege.errors import UserError
 
 TRAIN_BATCHES = [f"data_batch_{number}" for number in range(1, 6)]
@@ -19,22 +19,18 @@ IMAGE_BYTES = 3 * 32 * 32
 
 
 def download(folder: Path) -> Path:
-    """Fetch the archive. One that fails its checksum, as after an interruption, is replaced."""
     from torchvision.datasets import CIFAR10
-    from torchvision.datasets.utils import download_url
 
-    socket.setdefaulttimeout(60)
     try:
-        download_url(CIFAR10.url, folder, CIFAR10.filename, CIFAR10.tgz_md5)
-    except (OSError, HTTPException, RuntimeError) as error:
+        return downloads.download(CIFAR10.url, folder / CIFAR10.filename, CIFAR10.tgz_md5)
+    except (OSError, HTTPException) as error:
         raise UserError(
             f"Could not download CIFAR-10 from {CIFAR10.url} ({error}).\n"
-            "Run the same command to try again, or supply a copy: that archive, its unpacked "
+            "Run the same command to go on, or supply a copy: that archive, its unpacked "
             "folder, or a folder or tar of train/<class>/ and test/<class>/ images. Name it in a "
             "study as dataset: {name: cifar10, path: PATH}, or in params.yaml as "
             "paths: {cifar10: PATH}."
         ) from None
-    return folder / str(CIFAR10.filename)
 
 
 def from_batches(path: Path, batches: Mapping[str, bytes]) -> Source:

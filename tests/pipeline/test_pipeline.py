@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 import time
@@ -10,7 +11,10 @@ import pytest
 
 from builders import ROOT, carry_out, computed, fedsiege, plan_of
 from fedsiege.report.results import build
+from fedsiege.store.store import PIPELINE_STORE, Store
 from project import SNAKEMAKE, STUDY, Project
+
+pytestmark = pytest.mark.orchestrated
 
 EVERYTHING = {"download": 1, "partition": 1, "pretrain": 2, "attacked": 4, "defended": 4}
 LAUNCHER = [sys.executable, str(ROOT / "scripts/snakemake_launcher.py")]
@@ -118,3 +122,27 @@ def test_a_dry_run_of_the_paper_suite_lists_every_cell(project):
     )
     assert "Warning: no GPU" in output
     assert "paths: {celeba: PATH}" in output
+
+
+def test_snakemake_in_slices_exits_with_75_and_writes_what_it_has(project, tmp_path, store):
+    changes = {"attacks": "sign_flip", "defenses": "none", "seeds": 1, "training": {"epochs": 3}}
+    project.configure(**changes)
+    plan = plan_of(tmp_path, STUDY | changes)
+    (expected,) = carry_out(plan, store)
+    theirs = Store(shutil.copytree(store.root, project.folder / PIPELINE_STORE))
+    theirs.discard(expected.key)
+    sliced = ["snakemake", "tables", "--cores", "2", "--config", "time_limit=0"]
+
+    output = project.run(*sliced, status=75)
+    assert "The same command goes on from here" in output
+    assert "Error" not in output
+    assert "not run" in (project.folder / "results/tiny/summary.md").read_text()
+    project.run(*sliced)
+    assert theirs.record(expected.key).checksum == expected.checksum
+    assert expected.key in project.results()
+
+
+def test_a_job_with_a_wall_time_is_told_of_it(project):
+    wall = ["--set-resources", "defended_training:runtime=240"]
+    output = project.run("snakemake", "all", "--dry-run", "--printshellcmds", *wall)
+    assert output.count("--wall-minutes=240") == 1

@@ -1,13 +1,15 @@
-"""The GPU path against the CPU's. Run alone with `pytest tests/test_cuda.py`."""
+"""The GPU path against the CPU's. With no GPU, these run on a pretend one."""
+
+import importlib
 
 import pytest
 import torch
 
-from builders import PAPER_ATTACKS, carry_out, cells, data_for, plan_of
+from builders import PAPER_ATTACKS, ROOT, carry_out, cells, data_for, plan_of
+from federations import trained
 from fedsiege.vertical.model import Run
 from fedsiege.vertical.trainer import Trainer
 from fedsiege.worker.graphs import record_parties
-from test_federation import trained
 
 pytestmark = pytest.mark.cuda
 
@@ -69,3 +71,57 @@ def test_a_personalized_study_runs_on_the_gpu(tmp_path, store):
     carry_out(plan, store)
     scores = store.record(plan.outline.rows()[0].parts["internal"]).result
     assert scores["adv_accuracy"] < 0.6 < scores["accuracy"]
+
+
+def test_a_tensor_left_on_the_cpu_is_caught():
+    trainer = trainer_on("cuda", cells(defenses="cc_vfed"), graphs=False)
+    defense = trainer.model.coordinator.defense
+    defense.history = defense.history.cpu()
+    with pytest.raises(RuntimeError, match="two devices"):
+        trainer.train_epoch(3)
+
+
+def test_a_failed_capture_gives_a_notice_and_the_same_training(monkeypatch):
+    def fail(module, example):
+        module(*example)  # a trial pass, which moves the running statistics
+        raise RuntimeError("operation not permitted when stream is capturing\nMore words.")
+
+    grid = cells(training={"precision": "float64"})
+    plain, fallen = (trainer_on("cuda", grid, graphs=False) for _ in range(2))
+    notices = []
+    monkeypatch.setattr(torch.cuda, "make_graphed_callables", fail)
+    record_parties(fallen, warn=notices.append)
+    (notice,) = notices
+    assert "(operation not permitted when stream is capturing)" in notice
+    for trainer in (plain, fallen):
+        trainer.train_epoch(0)
+    for name, value in plain.state().items():
+        torch.testing.assert_close(fallen.state()[name].cpu(), value.cpu())
+
+
+@pytest.mark.parametrize("tf32", [False, True])
+def test_float32_convolutions_are_rounded_only_when_asked(tmp_path, store, tf32):
+    study = {"dataset": "bcw", "training": {"epochs": 2}, "compute": {"tf32": tf32}}
+    carry_out(plan_of(tmp_path, study, gpu=True), store)
+    assert torch.backends.cudnn.allow_tf32 == tf32
+
+
+def test_the_gpu_check_measures_and_advises(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    check = importlib.import_module("gpu")
+    monkeypatch.setattr(check, "WARM_STEPS", 1)
+    monkeypatch.setattr(check, "TIMED_STEPS", 1)
+    assert check.plain_rate() > 0
+    assert check.our_rate(check.Choice("bfloat16", graphs=True, stack=2)) > 0
+    rates = {
+        check.Choice("float32", True, 1): 10_000,
+        check.Choice("float32", True, 8): 100_000,
+        check.Choice("float32", True, 27): 200_000,
+        check.Choice("float32", False, 1): 5_000,
+        check.Choice("float32", False, 8): 50_000,
+    }
+    # 5 x 52,000 images alone take 26 s, and 18 x 95 x 52,000 in stacks take 889 s.
+    assert check.advice(rates, "float32") == (
+        "In float32: compute: {cuda_graphs: true, runs_per_job: 27}. "
+        "Table 4 with one seed takes about 15 minutes."
+    )

@@ -18,7 +18,7 @@ from fedsiege.errors import UserError
 from fedsiege.report.results import build
 from fedsiege.store.store import PIPELINE_STORE, Store
 from fedsiege.store.views import adopt, refresh
-from test_worker import interrupt
+from interruptions import interrupt
 
 STUDY = {
     "dataset": "bcw",

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from builders import carry_out, fedsiege, plan_of
 from fedsiege import run_study
 from fedsiege.cli.app import app
-from fedsiege.errors import UserError
+from fedsiege.errors import OutOfTime, UserError
 from fedsiege.report.results import build
 from fedsiege.store.store import Store
 from fedsiege.worker.inference import infer
@@ -137,3 +137,15 @@ def test_a_study_in_slices_exits_with_75_until_it_equals_an_unbroken_one(tmp_pat
     assert second.returncode == 0, second.stderr
     assert store.record(expected.key).checksum == expected.checksum
     assert (tmp_path / "out/results.csv").read_bytes() == (whole / "results.csv").read_bytes()
+
+
+def test_a_job_that_reaches_its_wall_time_asks_for_a_retry(tmp_path, store):
+    plan = plan_of(tmp_path, STUDY | {"training": {"epochs": 3}})
+    (expected,) = carry_out(plan, store)
+    store.discard(expected.key)
+    job = plan.jobs[-1]
+    store.freeze(job)
+    work = ["step", f"--store={store.root}", "work", job.id, "--calmly", "--wall-minutes=0"]
+    assert isinstance(CliRunner().invoke(app, work).exception, OutOfTime)
+    assert CliRunner().invoke(app, work).exit_code == 0
+    assert store.record(expected.key).checksum == expected.checksum

@@ -23,50 +23,14 @@ from fedsiege.vertical.trainer import Trainer
 from fedsiege.worker import gpus, graphs
 from fedsiege.worker.jobs import run_job
 from fedsiege.worker.train_vertical import stack_size
+from interruptions import STUDY, interrupt, outcome, watch_epochs
 
-STUDY = {
-    "dataset": "bcw",
-    "attacks": ["random", "sign_flip"],
-    "attackers": "B",
-    "defenses": "cc_vfed",
-    "seeds": 2,
-    "training": {"epochs": 5, "milestones": [4]},
-    "compute": {"checkpoint_seconds": 0},
-}
 IMAGES = STUDY | {
     "dataset": "digits",
     "attacks": "random",
     "seeds": 1,
     "training": {"epochs": 5, "clean_epochs": 1, "milestones": [4], "batch_size": 256},
 }
-
-
-def outcome(records):
-    return [(record.checksum, record.curves, record.result) for record in records]
-
-
-def watch_epochs(monkeypatch, fail=lambda trainer, epoch: None):
-    """Lists the epochs that get trained. `fail` may raise before one."""
-    trained, original = [], Trainer.train_epoch
-
-    def train_epoch(self, epoch):
-        fail(self, epoch)
-        trained.append(epoch)
-        return original(self, epoch)
-
-    monkeypatch.setattr(Trainer, "train_epoch", train_epoch)
-    return trained
-
-
-def interrupt(plan, store, before_epoch):
-    def fail(_, epoch):
-        if epoch == before_epoch:
-            raise KeyboardInterrupt
-
-    with pytest.MonkeyPatch.context() as patch:
-        watch_epochs(patch, fail)
-        with pytest.raises(KeyboardInterrupt):
-            carry_out(plan, store)
 
 
 @pytest.mark.parametrize("study", [STUDY, IMAGES], ids=["mlp", "resnet"])
@@ -279,3 +243,42 @@ def test_concurrent_jobs_take_different_gpus_and_a_third_waits(tmp_path, monkeyp
             assert taken == ["3", "5"]
         third.join(30)
     assert taken == ["3", "5", "5"]
+
+
+def test_a_user_with_no_passwd_entry_gets_a_gpu(tmp_path, monkeypatch):
+    for name in ("LOGNAME", "USER", "LNAME", "USERNAME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(os, "getuid", lambda: 54321)
+    monkeypatch.setattr(gpus, "visible", lambda: ["3"])
+    monkeypatch.setattr(gpus.tempfile, "gettempdir", lambda: str(tmp_path))
+    with gpus.claim():
+        assert os.environ["CUDA_VISIBLE_DEVICES"] == "3"
+
+
+def test_a_listed_gpu_that_torch_cannot_use_stops_the_run(tmp_path, store, monkeypatch):
+    def ones(*_, device):
+        raise RuntimeError(f"The driver is too old for {device}.\nMore words.")
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setattr(gpus.tempfile, "gettempdir", lambda: str(tmp_path))
+    monkeypatch.setattr(torch, "ones", ones)
+    plan = plan_of(tmp_path, STUDY)
+    with pytest.raises(UserError, match=r"GPU 0 is listed.*too old for cuda.\nInstall"):
+        carry_out(plan, store)
+    assert not plan.runs() & store.finished()
+
+
+def test_watching_the_studys_score_adds_a_curve_and_changes_nothing(tmp_path, store):
+    plain = carry_out(plan_of(tmp_path, STUDY | {"defenses": "audit"}), store)
+    watching = plan_of(tmp_path, STUDY | {"defenses": "audit", "score": "auc"})
+    for before, after in zip(plain, carry_out(watching, Store(tmp_path / "other")), strict=True):
+        curve = after.curves.pop("test_auc")
+        assert (len(curve), curve[-1]) == (5, after.result["auc"])
+        assert (after.key, outcome([after])) == (before.key, outcome([before]))
+
+
+def test_a_score_that_the_pretraining_did_not_watch_gets_no_curve(tmp_path, store):
+    carry_out(plan_of(tmp_path, STUDY), store)
+    records = carry_out(plan_of(tmp_path, STUDY | {"attacks": "drift", "score": "auc"}), store)
+    assert {len(curve) for record in records for curve in record.curves.values()} == {5}
+    assert "test_auc" not in records[0].curves

@@ -5,15 +5,20 @@ import shutil
 
 import pytest
 
-from builders import ROOT, plan_of
+from builders import ROOT, new_nodes, plan_of
 from fedsiege.identity import code, tokens
 from fedsiege.identity.digests import digest
 from fedsiege.plan.planner import make_plan
 from fedsiege.settings.files import load
 from fedsiege.store.migration import adopt_former
 from fedsiege.store.store import Store
-from test_plan import STUDY, new_nodes
 
+STUDY = {
+    "dataset": "bcw",
+    "attacks": ["none", "random", "sign_flip"],
+    "defenses": ["none", "cc_vfed"],
+    "seeds": 2,
+}
 ALL_TRAINING = {"pretrain": 2, "attacked": 10, "defended": 10}
 
 

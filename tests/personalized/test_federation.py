@@ -6,43 +6,18 @@ import pytest
 import torch
 
 import reference_personalized as plain
-from builders import client_images, personalized
+from builders import personalized
+from federations import PACE, federation, trained
 from fedsiege.numerics.loading import TensorMismatch
 from fedsiege.numerics.streams import generator
 from fedsiege.personalized.adversarial import draw_caps
-from fedsiege.personalized.clients import Pace, Predictors, mix
+from fedsiege.personalized.clients import Predictors, mix
 from fedsiege.personalized.federation import (
-    Federation,
     predictors,
     require_result,
     responsibilities,
 )
 from fedsiege.personalized.networks import stack
-
-PACE = Pace(models=4, rows=100)
-SMALL = {
-    "clients": 5,
-    "split": {"rows": 300, "outside_rows": 60, "outsiders": 1, "min_rows": 10},
-    "training": {"rounds": 4, "batch_size": 32},
-    "refresh": 2,
-}
-
-
-def federation(method, dtype=torch.float64, pace=PACE, device="cpu", **settings):
-    study = personalized(**SMALL | settings, methods=[method])
-    cell = study.cell(study.methods[0])
-    network, data = (
-        stack.build(cell.network, (1, 8, 8), 10),
-        client_images(cell, 0, dtype, device),
-    )
-    return Federation(cell, 0, network, data, pace, {}), cell, network, data
-
-
-def trained(method, **settings):
-    ours, cell, *_ = federation(method, **settings)
-    for round in range(cell.training.rounds):
-        ours.train_round(round)
-    return ours.state()
 
 
 def plain_clients(cell, ours, train):

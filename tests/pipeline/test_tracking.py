@@ -7,7 +7,7 @@ from mlflow import MlflowClient
 from builders import carry_out, plan_of
 from fedsiege.errors import UserError
 from fedsiege.pipeline.mlflow_mirror import Mirror
-from test_worker import STUDY, interrupt
+from interruptions import STUDY, interrupt
 
 
 def test_curves_arrive_during_training_and_nothing_is_logged_twice(tmp_path, store, monkeypatch):

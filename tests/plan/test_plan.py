@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from builders import ROOT, plan_of
+from builders import ROOT, new_nodes, plan_of
 from fedsiege.identity import code, tokens
 from fedsiege.identity.digests import digest
 from fedsiege.papers import cc_vfed
@@ -17,11 +17,6 @@ STUDY = {
     "defenses": ["none", "cc_vfed"],
     "seeds": 2,
 }
-
-
-def new_nodes(before, after):
-    counts = {s: len(set(k) - set(before.outline.keys[s])) for s, k in after.outline.keys.items()}
-    return {stage: count for stage, count in counts.items() if count}
 
 
 @pytest.mark.parametrize(
