@@ -8,6 +8,8 @@ suites:
   offline: [bcw_2_parties, bcw_3_parties, bcw_small_leaderboard, digits, pfeddef_digits]
   # The 142 BCW cells alone.
   bcw: [bcw_2_parties, bcw_3_parties]
+  # Tables 6 to 9 again, with each other reading of section 4.1 in turn.
+  readings: [bcw_readings]
   # Every defense against every attack. scripts/public_tables.py writes mfeat and credit to data/.
   leaderboard:
     - bcw_leaderboard
@@ -69,6 +71,50 @@ studies:
     attacks: *paper_attacks
     attackers: [A, B, C]
     defenses: [none, cc_vfed]
+    seeds: 20
+
+  bcw_readings:
+    kind: vertical
+    dataset: bcw
+    attacks: *paper_attacks
+    defenses:
+      - none
+      - &both {name: cc_vfed, threshold: 0, history: true}
+      - &history {name: cc_vfed, threshold: null, history: true}
+      - &threshold {name: cc_vfed, threshold: 0, history: false}
+      - &neither {name: cc_vfed, threshold: null, history: false}
+      - {<<: *both, contribution_mode: train}
+      - {<<: *history, contribution_mode: train}
+      - {<<: *threshold, contribution_mode: train}
+      - {<<: *neither, contribution_mode: train}
+      - {<<: *both, contribution_output: log_softmax}
+      - {<<: *history, contribution_output: log_softmax}
+      - {<<: *threshold, contribution_output: log_softmax}
+      - {<<: *neither, contribution_output: log_softmax}
+      - {<<: *both, prediction_mode: eval}
+      - {<<: *history, prediction_mode: eval}
+      - {<<: *threshold, prediction_mode: eval}
+      - {<<: *neither, prediction_mode: eval}
+      - {<<: *both, ties: first}
+      - {<<: *history, ties: first}
+      - {<<: *threshold, ties: first}
+      - {<<: *neither, ties: first}
+      - {<<: *both, step1_updates_weights: true}
+      - {<<: *history, step1_updates_weights: true}
+      - {<<: *threshold, step1_updates_weights: true}
+      - {<<: *neither, step1_updates_weights: true}
+      - {<<: *both, step1_updates_statistics: false}
+      - {<<: *history, step1_updates_statistics: false}
+      - {<<: *threshold, step1_updates_statistics: false}
+      - {<<: *neither, step1_updates_statistics: false}
+      - {<<: *both, start: first_epoch}
+      - {<<: *history, start: first_epoch}
+      - {<<: *threshold, start: first_epoch}
+      - {<<: *neither, start: first_epoch}
+      - {<<: *both, history_counts: rows}
+      - {<<: *history, history_counts: rows}
+      - {<<: *both, quiet_batch: history}
+      - {<<: *history, quiet_batch: history}
     seeds: 20
 
   cifar10_2_parties:

@@ -11,6 +11,13 @@ from scipy.special import stdtrit
 SCORE_NAMES = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "auc": "AUC"}
 COLLAPSE_MARGIN = 0.02
 """A run has collapsed if it beats always guessing the commonest class by no more than this."""
+ROUNDING = 0.00005
+"""CC-VFed prints hundredths of a percent."""
+
+
+def points(share: float, sign: str = "") -> str:
+    """In percent or percentage points, and never as -0.0."""
+    return f"{100 * share:{sign}z.1f}"
 
 
 @dataclass(frozen=True)
@@ -21,24 +28,36 @@ class Estimate:
     sample: tuple[float, ...]
 
     @classmethod
-    def of(cls, values: Iterable[float]) -> "Estimate":
+    def of(cls, values: Iterable[float], level: float = 0.95) -> "Estimate":
         sample = np.fromiter(values, float)
         if len(sample) < 2:
             return cls(float(sample[0]), math.nan, tuple(sample))
         error = sample.std(ddof=1) / math.sqrt(len(sample))
-        margin = float(stdtrit(len(sample) - 1, 0.975) * error)
+        margin = float(stdtrit(len(sample) - 1, (1 + level) / 2) * error)
         return cls(float(sample.mean()), margin, tuple(sample))
+
+    def less(self, other: "Estimate", level: float = 0.95) -> "Estimate":
+        """The difference seed by seed. Both samples have the same seeds, in the same order."""
+        return Estimate.of((a - b for a, b in zip(self.sample, other.sample, strict=True)), level)
+
+    @property
+    def low(self) -> float:
+        return self.mean - self.margin
+
+    @property
+    def high(self) -> float:
+        return self.mean + self.margin
 
     def percent(self, sign: str = "") -> str:
         """Two seeds give a uselessly wide interval, so then both values are shown instead."""
-        mean = f"{100 * self.mean:{sign}.1f}"
+        mean = points(self.mean, sign)
         if len(self.sample) == 2:
-            return f"{mean} ({', '.join(f'{100 * value:{sign}.1f}' for value in self.sample)})"
+            return f"{mean} ({', '.join(points(value, sign) for value in self.sample)})"
         return mean if math.isnan(self.margin) else f"{mean} ± {100 * self.margin:.1f}"
 
     def bounds(self) -> tuple[float, float]:
         """The interval, cut to the range of a share."""
-        low, high = np.clip([self.mean - self.margin, self.mean + self.margin], 0, 1)
+        low, high = np.clip([self.low, self.high], 0, 1)
         return float(low), float(high)
 
 
@@ -78,9 +97,16 @@ class CellScores:
     def covers_published(self) -> bool | None:
         if self.published is None or not self.accuracy:
             return None
-        rounding = 0.00005  # the paper prints hundredths of a percent
         scores = self.accuracy.values()
-        return min(scores) - rounding <= self.published <= max(scores) + rounding
+        return min(scores) - ROUNDING <= self.published <= max(scores) + ROUNDING
+
+    @property
+    def percentile(self) -> float | None:
+        """The percentage of our seeds under the published value. One that equals it counts half."""
+        if self.published is None or not self.accuracy:
+            return None
+        gaps = self.published - np.array(list(self.accuracy.values()))
+        return float(100 * np.where(abs(gaps) <= ROUNDING, 0.5, gaps > 0).mean())
 
     def numbers(self) -> dict[str, object]:
         """The cell as CSV columns."""
@@ -99,4 +125,5 @@ class CellScores:
                 "diverged": self.diverged / len(scores),
             }
         theirs = {"published": self.published, "published_in_range": self.covers_published}
+        theirs["published_percentile"] = self.percentile
         return {"seeds": len(self.accuracy)} | ours | theirs

@@ -5,6 +5,24 @@ Tables 1 and 2 are printed in the poster. The CIFAR-10 values behind its Figure 
 notebooks at github.com/tj-kim/FedEM.
 """
 
+from typing import NamedTuple
+
+NAME = "pFedDef"
+SUMMARY = (
+    "In federated learning a client knows much about the other clients' models, and the poster "
+    "shows that it can craft images on its own model that fool theirs. Its defense gives each "
+    "client a personal mixture of shared models, trains them on such images, and lets clients "
+    "with spare resources make more of them for those without (propagation)."
+)
+DATASETS = {"cifar10": "CIFAR-10", "celeba": "CelebA"}
+
+
+class Cell(NamedTuple):
+    method: str
+    score: str
+    threat: str = "internal"
+
+
 SCORES = ("accuracy", "adv_accuracy", "target_hit")
 
 TABLE_1 = ("Local", "FedEM", "FedAvg")
@@ -32,3 +50,12 @@ INTERNAL = {
 EXTERNAL_ADV_ACCURACY = {
     "cifar10": dict(zip(FIGURE_3, (0.37, 0.15, 0.24, 0.31, 0.69, 0.60), strict=True))
 }
+
+
+def published(dataset: str) -> dict[Cell, float]:
+    found: dict[Cell, float] = {}
+    for method, values in INTERNAL[dataset].items():
+        found |= {Cell(method, score): value for score, value in zip(SCORES, values, strict=True)}
+    for method, value in EXTERNAL_ADV_ACCURACY.get(dataset, {}).items():
+        found[Cell(method, "adv_accuracy", "external")] = value
+    return found

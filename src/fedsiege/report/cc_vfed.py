@@ -1,23 +1,36 @@
-"""CC-VFed's tables, filled from whichever runs of a suite have the paper's settings."""
-
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import replace
+"""CC-VFed's tables by number, from the runs that have the paper's settings and data."""
 
 import pandas as pd
 
+from fedsiege.analysis.evidence import VerticalEvidence
 from fedsiege.identity.digests import digest
-from fedsiege.papers import cc_vfed as published
-from fedsiege.papers.cc_vfed import DATASETS, TABLES, UNDEFENDED, Experiment
-from fedsiege.report import claims
-from fedsiege.report.cells import Scores, layout, scores_of
-from fedsiege.report.figures import seed_figure
-from fedsiege.report.formats import csv_bytes
+from fedsiege.papers import cc_vfed
+from fedsiege.report import charts, claims, reproduction
+from fedsiege.report.cells import Scores, layout
+from fedsiege.report.charts import Chart
+from fedsiege.report.formats import TextTable, csv_bytes
+from fedsiege.report.seed_figure import seed_chart
 from fedsiege.store.records import Record
 
 
-def _sides(experiment: Experiment) -> list[Experiment]:
-    return list(dict.fromkeys([replace(experiment, defense=UNDEFENDED), experiment]))
+def _sides(evidence: VerticalEvidence, number: int) -> list[Scores]:
+    return [evidence.side(side) for side in cc_vfed.TABLES[number].sides]
+
+
+def tables(evidence: VerticalEvidence) -> dict[int, TextTable]:
+    """Those that the runs fill, in whole or in part."""
+    name = cc_vfed.DATASETS[evidence.dataset]
+    return {
+        number: layout(f"Table {number}: {name}, {own.title}", _sides(evidence, number))
+        for number, own in cc_vfed.tables_of(evidence.dataset).items()
+        if evidence.fills(own)
+    }
+
+
+def chart(evidence: VerticalEvidence) -> Chart:
+    run = filter(evidence.fills, cc_vfed.experiments_on(evidence.dataset))
+    title = f"Every seed of CC-VFed's cells on {cc_vfed.DATASETS[evidence.dataset]}"
+    return seed_chart({side.title: evidence.side(side) for side in run}, 5, title, "")
 
 
 def _table_csv(sides: list[Scores]) -> bytes:
@@ -30,59 +43,31 @@ def _table_csv(sides: list[Scores]) -> bytes:
     return csv_bytes(pd.DataFrame(rows))
 
 
-def files(records: Iterable[Record]) -> dict[str, bytes]:
-    """The tables of each data set that has at least one matching run."""
-    runs: dict[str | None, list[Record]] = defaultdict(list)
-    for record in records:
-        runs[cell_of(record)].append(record)
-    written: dict[str, bytes] = {}
-    for dataset in DATASETS:
-        tables = {number: e for number, e in TABLES.items() if e.dataset == dataset}
-        experiments = dict.fromkeys(side for e in tables.values() for side in _sides(e))
-        order = [UNDEFENDED, *published.VARIANTS]
-        scores: dict[Experiment, Scores] = {
-            experiment: {
-                condition: scores_of(runs[cell], published.values().get(cell))
-                for condition, cell in published.cell_digests(experiment).items()
-            }
-            for experiment in sorted(
-                experiments, key=lambda e: (e.parties, e.activation, order.index(e.defense))
-            )
-        }
-        if any(cell.accuracy for side in scores.values() for cell in side.values()):
-            written |= _dataset_files(dataset, tables, scores)
-    return written
+def _overview(evidence: VerticalEvidence, filled: dict[int, TextTable]) -> str:
+    dataset = evidence.dataset
+    sides = map(evidence.side, cc_vfed.experiments_on(dataset))
+    run = [bool(cell.accuracy) for side in sides for cell in side.values()]
+    text = f"{sum(run)} of the paper's {len(run)} cells were run."
+    if missing := [str(number) for number in cc_vfed.tables_of(dataset) if number not in filled]:
+        text += f" Tables not run: {', '.join(missing)}."
+    shown = [claims.table(evidence), *reproduction.table(evidence)]
+    shown += [*reproduction.readings_table(evidence), *filled.values()]
+    head = f"# CC-VFed on {cc_vfed.DATASETS[dataset]}\n\n{text}\n"
+    picture = f"![Every seed of every cell]({dataset}.png)\n"
+    return "\n".join([head, picture, *(table.markdown() for table in shown)])
 
 
-def _dataset_files(
-    dataset: str, tables: dict[int, Experiment], scores: dict[Experiment, Scores]
-) -> dict[str, bytes]:
-    name, written, pages = DATASETS[dataset], {}, []
-    for number, experiment in tables.items():
-        sides = [scores[side] for side in _sides(experiment)]
-        table = layout(f"Table {number}: {name}, {experiment.title}", sides)
-        pages.append(table.markdown())
+def files(evidence: VerticalEvidence) -> dict[str, bytes]:
+    if not (filled := tables(evidence)):
+        return {}
+    written = {f"{evidence.dataset}.md": _overview(evidence, filled).encode()}
+    for number, table in filled.items():
         written[f"table_{number:02}.md"] = table.markdown().encode()
         written[f"table_{number:02}.tex"] = table.latex().encode()
-        written[f"table_{number:02}.csv"] = _table_csv(sides)
-    cells = [cell for side in scores.values() for cell in side.values()]
-    verdicts = [cell.covers_published for cell in cells if cell.covers_published is not None]
-    overview = (
-        f"{sum(bool(cell.accuracy) for cell in cells)} of the paper's {len(cells)} cells were run. "
-        f"{sum(verdicts)} of their {len(verdicts)} published values lie within our seeds' range."
-    )
-    head = f"# CC-VFed on {name}\n\n{overview}\n\n![Every seed of every cell]({dataset}.png)\n"
-    written[f"{dataset}.md"] = "\n".join(
-        [head, claims.table(dataset, scores).markdown(), *pages]
-    ).encode()
-    panels = {experiment.title: side for experiment, side in scores.items()}
-    written[f"{dataset}.png"] = seed_figure(panels, 5, f"CC-VFed on {name}", overview)
-    return written
-
-
-def cell_of(record: Record) -> str | None:
-    return digest(record.settings) if record.provenance["data_origin"] == "official" else None
+        written[f"table_{number:02}.csv"] = _table_csv(_sides(evidence, number))
+    return written | charts.files(chart(evidence), evidence.dataset)
 
 
 def published_value(record: Record) -> float | None:
-    return published.values().get(cell_of(record) or "")
+    official = record.provenance["data_origin"] == "official"
+    return cc_vfed.values().get(digest(record.settings)) if official else None

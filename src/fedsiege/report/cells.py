@@ -1,11 +1,10 @@
 """Lays the cells of vertical studies out as CC-VFed does: attacks down, attackers across."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from fedsiege.analysis.statistics import CellScores, collapsed, describe_mean
+from fedsiege.analysis.statistics import CellScores, describe_mean
 from fedsiege.papers.cc_vfed import Condition
 from fedsiege.report.formats import TextTable
-from fedsiege.store.records import Record
 
 Scores = Mapping[Condition, CellScores]
 
@@ -13,18 +12,6 @@ LEGEND = (
     "Test {score} in percent: {mean}. Collapsed: the share of seeds that "
     "beat always guessing the commonest class by at most 2 points."
 )
-
-
-def scores_of(
-    records: Iterable[Record], published: float | None = None, score: str = "accuracy"
-) -> CellScores:
-    results = {record.seed or 0: record.result for record in records}
-    return CellScores(
-        {seed: result[score] for seed, result in sorted(results.items())},
-        sum(collapsed(result, score) for result in results.values()),
-        sum(result["diverged"] for result in results.values()),
-        published,
-    )
 
 
 def _ours(cell: CellScores) -> str:
@@ -40,8 +27,8 @@ def _collapsed(cell: CellScores) -> str:
 def _published(cell: CellScores) -> str:
     if cell.published is None:
         return "none"
-    verdict = {True: " in", False: " OUT", None: ""}[cell.covers_published]
-    return f"{100 * cell.published:.2f}{verdict}"
+    rank = "" if cell.percentile is None or len(cell.accuracy) < 3 else f" ({cell.percentile:.0f})"
+    return f"{100 * cell.published:.2f}{rank}"
 
 
 def layout(
@@ -57,7 +44,7 @@ def layout(
         legend += " Left of an arrow: no defense; right: defended."
     if any(cell.published is not None for cell in cells):
         lines["published"] = _published
-        legend += " Published: the paper's one run, in or OUT of the range of our seeds."
+        legend += " Published: the paper's one run, with its percentile among three or more seeds."
     groups = []
     for attack in dict.fromkeys(attack for attack, _ in conditions):
         shown = [(attack, attacker) for attacker in attackers]
@@ -76,4 +63,4 @@ def layout(
             ]
         )
     header = ["Attack", "", *(f"{name} attacks" if name else "No attacker" for name in attackers)]
-    return TextTable(title, header, groups, f"{note} {legend}".strip())
+    return TextTable(title, header, groups, f"{note} {legend}".strip(), compact=True)

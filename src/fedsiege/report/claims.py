@@ -1,62 +1,83 @@
-"""The comparisons behind CC-VFed's claims, as paired differences over seeds."""
+"""The verdicts on a paper's claims, for people and for programs."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from statistics import fmean
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, get_args
 
-from fedsiege.analysis.statistics import CellScores, Estimate
-from fedsiege.papers.cc_vfed import ATTACKS, TABLES, UNDEFENDED, VARIANTS, Experiment
-from fedsiege.report.cells import Scores
+from fedsiege.analysis.evidence import Evidence, PersonalizedEvidence
+from fedsiege.analysis.statistics import points
+from fedsiege.analysis.verdicts import Judgment, Verdict
+from fedsiege.papers import cc_vfed, pfeddef
 from fedsiege.report.formats import TextTable
+from fedsiege.settings.fields import counted
 
-_LABELS = [attack["label"] for attack in ATTACKS]
-CLEAN, NOISY, FLIPS = _LABELS[:1], _LABELS[1:3], _LABELS[3:]
-
-
-def difference(first: Sequence[CellScores], second: Sequence[CellScores]) -> list[str]:
-    """The mean of each group of cells, and their difference seed by seed: ours and the paper's."""
-    groups = (first, second)
-    theirs = [[c.published for c in cells if c.published is not None] for cells in groups]
-    paper = "none"
-    if all(len(values) == len(cells) for values, cells in zip(theirs, groups, strict=True)):
-        paper = f"{100 * (fmean(theirs[0]) - fmean(theirs[1])):+.1f}"
-    seeds = sorted(set.intersection(*(set(cell.accuracy) for cell in [*first, *second])))
-    if not seeds:
-        return ["not run", "not run", paper]
-    a, b = ([fmean(cell.accuracy[seed] for cell in cells) for seed in seeds] for cells in groups)
-    gap = Estimate.of(x - y for x, y in zip(a, b, strict=True))
-    return [f"{100 * fmean(a):.1f} against {100 * fmean(b):.1f}", gap.percent("+"), paper]
+_DATASETS = cc_vfed.DATASETS | pfeddef.DATASETS
 
 
-def table(dataset: str, scores: Mapping[Experiment, Scores]) -> TextTable:
-    def cells(experiment: Experiment, attacks: Sequence[str] = _LABELS) -> list[CellScores]:
-        return [cell for (attack, _), cell in scores[experiment].items() if attack in attacks]
+def paper_of(evidence: Evidence) -> str:
+    return pfeddef.NAME if isinstance(evidence, PersonalizedEvidence) else cc_vfed.NAME
 
-    best = TABLES[3 if dataset == "bcw" else 4]
-    plain, three = replace(best, defense=UNDEFENDED), replace(best, parties=3)
-    rows = {
-        "Random and permutation against no attack": (cells(plain, NOISY), cells(plain, CLEAN)),
-        "Sign flips against no attack": (cells(plain, FLIPS), cells(plain, CLEAN)),
-        "Flip with c=0.1 against c=1": (cells(plain, FLIPS[1:]), cells(plain, FLIPS[:1])),
-    }
-    situations = {"no attack": CLEAN, "random and permutation": NOISY, "sign flips": FLIPS}
-    for defended in (best, three):
-        for situation, attacks in situations.items():
-            name = f"CC-VFed against no defense: {situation}, {defended.parties} parties"
-            undefended = replace(defended, defense=UNDEFENDED)
-            rows[name] = (cells(defended, attacks), cells(undefended, attacks))
-    for variant in VARIANTS:
-        if variant != best.defense:
-            name = f"{best.defense.capitalize()} against {variant}"
-            rows[name] = (cells(best), cells(replace(best, defense=variant)))
-    for defended in (best, three):
-        name = f"ELU against ReLU, defended, {defended.parties} parties"
-        rows[name] = (cells(defended), cells(replace(defended, activation="relu")))
-    return TextTable(
-        "The comparisons behind the paper's claims",
-        ["Comparison", "Our means", "Our difference", "Paper's difference"],
-        [[[name, *difference(*groups)] for name, groups in rows.items()]],
-        "Test accuracy in percent, averaged over the attacks and attackers in question. "
-        "Differences are paired by seed, ± a 95% interval. Unless a row says otherwise: two "
-        f"parties, ELU, and the variant that the paper prefers ({best.defense}).",
-    )
+
+def setting(evidence: Evidence) -> str:
+    text = f"{paper_of(evidence)} on {_DATASETS.get(evidence.dataset, evidence.dataset)}"
+    return f"{text}, not in its own setting" if evidence.caveat else text
+
+
+def was_tested(evidence: Evidence) -> bool:
+    return any(judgment.ours for judgment in evidence.judgments())
+
+
+def tally(judgments: Sequence[Judgment]) -> str:
+    counts = Counter(judgment.verdict for judgment in judgments)
+    listed = ", ".join(f"{own}: {counts[own]}" for own in get_args(Verdict) if counts[own])
+    return f"{counted(len(judgments), 'claim')} ({listed})"
+
+
+def _row(judgment: Judgment) -> list[str]:
+    claim, compares = judgment.claim, judgment.claim.compares
+    if 0 < judgment.pairs_run < len(claim.pairs):
+        compares += f", in {judgment.pairs_run} of {len(claim.pairs)} cells"
+    return [
+        claim.text,
+        judgment.verdict + ", by under half as much" * judgment.is_far_smaller,
+        judgment.ours.percent("+") if judgment.ours else "",
+        "" if judgment.published is None else points(judgment.published, "+"),
+        compares,
+    ]
+
+
+def table(evidence: Evidence, title: str | None = None) -> TextTable:
+    judgments, theirs = evidence.judgments(), "Published"
+    seeds = sorted({len(own.ours.sample) for own in judgments if own.ours})
+    note = f"{evidence.caveat} Seeds: {' to '.join(map(str, sorted({*seeds[:1], *seeds[-1:]})))}."
+    if not isinstance(evidence, PersonalizedEvidence):
+        note += (
+            " Test accuracy. Unless a claim says otherwise: two parties, an ELU server, and the "
+            f"paper's choice of variant ({cc_vfed.PREFERRED[evidence.dataset]})."
+        )
+    elif evidence.compared_with != evidence.dataset:
+        theirs += f", {_DATASETS[evidence.compared_with]}"
+    header = ["Claim", "Verdict", "Ours", theirs, "Difference"]
+    rows = [_row(judgment) for judgment in judgments]
+    return TextTable(title or f"Claims of {setting(evidence)}", header, [rows], note.strip())
+
+
+def rows(evidence: Evidence) -> list[dict[str, Any]]:
+    """The lines of `claims.csv`."""
+    return [
+        {
+            "paper": paper_of(evidence),
+            "dataset": evidence.dataset,
+            "claim": own.claim.text,
+            "verdict": own.verdict,
+            "difference": own.ours and own.ours.mean,
+            "ci_low": own.ours and own.ours.low,
+            "ci_high": own.ours and own.ours.high,
+            "published": own.published,
+            "seeds": len(own.ours.sample) if own.ours else 0,
+            "cells_run": own.pairs_run,
+            "cells": len(own.claim.pairs),
+            "caveat": evidence.caveat,
+        }
+        for own in evidence.judgments()
+    ]

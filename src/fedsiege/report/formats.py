@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
+_EMPTY = ("", "–", "not run")
 _LATEX = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
     | {
@@ -56,14 +57,25 @@ class TextTable:
     groups: Sequence[Sequence[Sequence[str]]]
     """Rows, in groups that belong together."""
     note: str = ""
+    compact: bool = False
+    """Whether its cells are short enough for up to five columns to fit a phone's screen."""
 
-    def markdown(self) -> str:
+    def without_empty_columns(self) -> "TextTable":
+        """Drops the columns that have nothing to show in any row."""
+        rows = [row for group in self.groups for row in group]
+        kept = [i for i in range(len(self.header)) if any(row[i] not in _EMPTY for row in rows)]
+        groups = [[[row[i] for i in kept] for row in group] for group in self.groups]
+        return replace(self, header=[self.header[i] for i in kept], groups=groups)
+
+    def markdown_rows(self) -> str:
         def line(row: Sequence[str]) -> str:
             return f"| {' | '.join(map(markdown_text, row))} |"
 
         rows = [line(row) for group in self.groups for row in group]
-        table = "\n".join([line(self.header), "|" + "---|" * len(self.header), *rows])
-        parts = [f"### {markdown_text(self.title)}", table, markdown_text(self.note)]
+        return "\n".join([line(self.header), "|" + "---|" * len(self.header), *rows])
+
+    def markdown(self) -> str:
+        parts = [f"### {markdown_text(self.title)}", self.markdown_rows(), markdown_text(self.note)]
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def latex(self) -> str:

@@ -1,13 +1,14 @@
 """A leaderboard as tables, for people and for programs."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any
 
-from fedsiege.analysis import parties
-from fedsiege.analysis.board import HARMFUL, Board, Share, Standing, condition_name, difference
+from fedsiege.analysis import leads, parties
+from fedsiege.analysis.board import Board, Case, condition_name
+from fedsiege.analysis.detection import HARMFUL, Share
 from fedsiege.analysis.findings import party_worths
-from fedsiege.analysis.statistics import SCORE_NAMES, Estimate, describe_mean
+from fedsiege.analysis.standings import Standing
+from fedsiege.analysis.statistics import SCORE_NAMES, Estimate, describe_mean, points
 from fedsiege.papers.cc_vfed import Condition
 from fedsiege.report.formats import TextTable
 
@@ -28,54 +29,64 @@ def _scores(board: Board, standings: list[Standing], note: str) -> TextTable:
     rows = [
         [
             _name(s),
-            *(_percent(s.clean), _percent(s.clean_cost, "+"), _percent(s.mean)),
-            *(_percent(s.worst), condition_name(s.worst_condition), _percent(s.oracle_gap, "+")),
-            _percent(s.attacked_worst),
+            _percent(s.overall_worst),
+            s.overall_worst_case.name,
+            _percent(s.worst),
+            _percent(s.mean),
+            _percent(s.clean),
+            _percent(s.clean_cost),
         ]
-        for s in standings
+        for s in sorted(standings, key=lambda standing: -standing.overall_worst.mean)
     ]
     alone = {name: board.clean(name) for name, role in board.roles.items() if role == "alone"}
-    controls = [[name, _percent(score)] for name, score in alone.items()]
-    controls.append(["majority class", f"{100 * board.majority:.1f}"])
-    header = ["Defense", "Nobody attacks", "Clean cost", "Mean", "Worst case", "Worst attack"]
-    header += ["Largest gap to oracle", "Worst case, attacked inputs"]
-    inside = " inside CC-VFed's threat model" if board.conditions("inputs") else ""
+    controls = {name: _percent(score) for name, score in alone.items()}
+    controls["majority class"] = points(board.majority)
+    core = "input attacks" if board.conditions("inputs") else "attacks in training"
+    header = ["Defense", "Worst case", "Which is", f"Worst case, {core} only"]
+    header += [f"Mean, {core} only", "Nobody attacks", "Clean cost"]
     note += (
-        f" Mean and worst case are over {len(board.ranked_conditions())} pairs of an attack and "
-        f"its attackers{inside}, on clean test inputs; in the last column the attack goes on at "
-        "inference. The oracle trains without the true attackers."
+        " The worst case covers every attack that was run, also when it goes on while the model is "
+        f"in use. The {core} are {len(board.core_cases())} pairs of an attack and its attackers, "
+        "scored on clean test inputs. The clean cost is what a defense loses when nobody attacks. "
+        "The order of the rows is no verdict."
     )
-    padded = [[*row, *[""] * (len(header) - 2)] for row in controls]
-    return TextTable(f"Leaderboard: {board.title}", header, [rows, padded], note)
+    baselines = [[name, "", "", "", "", score, ""] for name, score in controls.items()]
+    return TextTable(f"Which defense holds? {board.title}", header, [rows, baselines], note)
 
 
 def _differences(board: Board, standings: list[Standing], note: str) -> list[TextTable]:
-    best = next((s for s in standings if board.roles[s.defense] != "oracle"), None)
-    if not best or len(standings) < 3:
+    plain = next((s for s in standings if board.roles[s.defense] == "none"), None)
+    if not plain or len(standings) < 2:
         return []
     rows = [
         [
             s.defense,
+            s.overall_worst.less(plain.overall_worst).percent("+"),
+            s.worst.less(plain.worst).percent("+"),
             _percent(s.gain, "+"),
-            difference(s.mean, best.mean).percent("+"),
-            difference(s.worst, best.worst).percent("+"),
+            _percent(s.oracle_gap),
         ]
         for s in standings
+        if s is not plain
     ]
-    header = ["Defense", "Mean, less no defense's"]
-    header += [f"{what}, less {best.defense}'s" for what in ("Mean", "Worst case")]
-    return [TextTable(f"Differences, paired by seed: {board.title}", header, [rows], note)]
+    core = "input attacks" if board.conditions("inputs") else "attacks in training"
+    header = ["Defense", "Worst case", f"Worst case, {core} only", f"Mean, {core} only"]
+    header += [f"Largest shortfall from the oracle, {core} only"]
+    title = f"Gains over no defense, paired by seed: {board.title}"
+    return [TextTable(title, header, [rows], f"{note} {leads.RULE}")]
 
 
 def _detection(board: Board, standings: list[Standing], caveat: str) -> list[TextTable]:
     rows = [
         [
             s.defense,
-            *(_share(s.detection), "–" if s.delay is None else f"{s.delay:.1f}"),
-            *(_share(s.false_accusations), _share(s.bystanders)),
+            _share(s.detection.caught),
+            "–" if s.detection.delay is None else f"{s.detection.delay:.1f}",
+            _share(s.detection.false_accusations),
+            _share(s.detection.bystanders),
         ]
         for s in standings
-        if s.bystanders
+        if s.detection.bystanders
     ]
     header = ["Defense", "Names every attacker", "Median delay, epochs"]
     header += ["Accuses someone, clean runs", "Accuses an honest party, attacked runs"]
@@ -89,8 +100,8 @@ def _detection(board: Board, standings: list[Standing], caveat: str) -> list[Tex
 
 def _other_attacks(board: Board, standings: list[Standing], caveat: str) -> list[TextTable]:
     def cell(defense: str, condition: Condition) -> str:
-        means = (board.estimate(defense, condition, e).mean for e in parties.EVALUATIONS)
-        return " / ".join(f"{100 * mean:.1f}" for mean in means)
+        means = (board.estimate(defense, Case(condition, e)).mean for e in parties.EVALUATIONS)
+        return " / ".join(map(points, means))
 
     defenses = [standing.defense for standing in standings]
     groups = [
@@ -100,24 +111,23 @@ def _other_attacks(board: Board, standings: list[Standing], caveat: str) -> list
     ]
     note = (
         f"{caveat} Mean {SCORE_NAMES[board.score]} in percent, on clean / attacked test inputs. "
-        "two_faced and ambush are aimed at audit. Attacks on outputs lie outside CC-VFed's threat "
-        "model."
+        "These attacks are aimed at audit, or change a party's outputs. CC-VFed considers neither."
     )
-    title = f"Attacks on audit and on outputs: {board.title}"
+    title = f"Beyond the input attacks: {board.title}"
     return [TextTable(title, ["Attack", *defenses], groups, note.strip())] if groups else []
 
 
-def tables(board: Board, caveat: str) -> list[TextTable]:
-    if not (standings := board.standings()):
+def tables(board: Board, standings: list[Standing], caveat: str) -> list[TextTable]:
+    if not standings:
         return []
-    seeds = describe_mean([len(standings[0].mean.sample)])
-    note = f"{caveat} Test {SCORE_NAMES[board.score]} in percent: {seeds}.".strip()
-    return [
-        _scores(board, standings, note),
-        *_differences(board, standings, note),
+    note = f"{caveat} Test {SCORE_NAMES[board.score]} in percent: {describe_mean([board.seeds])}."
+    found = [
+        _scores(board, standings, note.strip()),
+        *_differences(board, standings, note.strip()),
         *_detection(board, standings, caveat),
         *_other_attacks(board, standings, caveat),
     ]
+    return [table.without_empty_columns() for table in found]
 
 
 def party_table(board: Board, names: Sequence[str], caveat: str) -> list[TextTable]:
@@ -127,38 +137,57 @@ def party_table(board: Board, names: Sequence[str], caveat: str) -> list[TextTab
     rows = [
         [
             w.name,
-            *(e.percent(s) if e else "not run" for e, s in ((w.alone, ""), (w.adds, "+"))),
-            *((w.harm.percent(), w.attack) if w.harm else ("not run", "")),
+            _percent(w.alone),
+            _percent(w.adds, "+"),
+            _percent(w.harm),
+            w.attack,
             w.audit or "not run",
         ]
         for w in worths
     ]
     header = ["Party", "Alone", "Adds", "Could cost", "By", "Audit of its real data"]
-    seeds = describe_mean([len(next(iter(board.cells[board.first.columns["defense"]].values())))])
+    seeds = describe_mean([board.seeds])
     note = (
         f"{caveat} Test {SCORE_NAMES[board.score]} in percent: {seeds}. Adds: what the model "
         "loses without the party. Could cost: what it loses, undefended, under the party's worst "
         "simulated attack."
     )
-    return [TextTable(f"Parties: {board.title}", header, [rows], note.strip())]
+    return [
+        TextTable(f"Parties: {board.title}", header, [rows], note.strip()).without_empty_columns()
+    ]
 
 
-def _columns(standing: Standing) -> dict[str, Any]:
-    columns: dict[str, Any] = {}
-    for field in fields(standing):
-        name, value = field.name, getattr(standing, field.name)
-        if name == "worst_condition":
-            columns |= dict(zip(("worst_attack", "worst_attacker"), value, strict=True))
-        elif name in ("detection", "false_accusations", "bystanders"):
-            columns |= {name: value and value.value, f"{name}_runs": value and value.of}
-        elif name in ("defense", "delay", "diverged"):
-            columns[name] = value
-        else:
-            columns |= {name: value and value.mean, f"{name}_margin": value and value.margin}
-    return columns
+def _estimate(name: str, value: Estimate | None) -> dict[str, Any]:
+    return {name: value and value.mean, f"{name}_margin": value and value.margin}
 
 
-def rows(board: Board) -> list[dict[str, Any]]:
-    """The lines of `leaderboard.csv`."""
-    setup = {name: board.first.columns[name] for name in ("dataset", "parties", "activation")}
-    return [setup | {"score": board.score} | _columns(s) for s in board.standings()]
+def _rate(name: str, share: Share | None) -> dict[str, Any]:
+    return {name: share and share.value, f"{name}_runs": share and share.of}
+
+
+def row(board: Board, standing: Standing) -> dict[str, Any]:
+    """A line of `leaderboard.csv`."""
+    overall = standing.overall_worst_case
+    return {
+        **{name: board.first.columns[name] for name in ("dataset", "parties", "activation")},
+        "score": board.score,
+        "defense": standing.defense,
+        **_estimate("clean", standing.clean),
+        **_estimate("clean_cost", standing.clean_cost),
+        **_estimate("mean", standing.mean),
+        **_estimate("gain", standing.gain),
+        **_estimate("worst", standing.worst),
+        "worst_attack": standing.worst_case.condition[0],
+        "worst_attacker": standing.worst_case.condition[1],
+        **_estimate("oracle_gap", standing.oracle_gap),
+        **_estimate("attacked_worst", standing.attacked_worst),
+        **_rate("detection", standing.detection.caught),
+        **_rate("false_accusations", standing.detection.false_accusations),
+        **_rate("bystanders", standing.detection.bystanders),
+        "delay": standing.detection.delay,
+        "diverged": standing.diverged,
+        **_estimate("overall_worst", standing.overall_worst),
+        "overall_worst_attack": overall.condition[0],
+        "overall_worst_attacker": overall.condition[1],
+        "overall_worst_evaluation": overall.evaluation,
+    }

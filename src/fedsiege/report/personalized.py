@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedsiege.analysis import leads
 from fedsiege.analysis.runs import StoredRun, cells_of
-from fedsiege.analysis.statistics import Estimate, describe_mean
+from fedsiege.analysis.statistics import Estimate, describe_mean, points
 from fedsiege.papers import pfeddef as poster
 from fedsiege.plan.graph import StudyOutline
 from fedsiege.report.formats import TextTable
-from fedsiege.report.personalized_figures import Point, heat_maps, tradeoff_figure
-from fedsiege.report.section import Picture, Section
+from fedsiege.report.personalized_figures import Point, tradeoff_chart, transfer_chart
+from fedsiege.report.section import Section, Term
 from fedsiege.store.store import Store
 
 HEADINGS = {
@@ -23,6 +24,7 @@ HEADINGS = {
     "target_hit": "Target Hit",
 }
 MAX_MAPS = 12
+_SHARE = "Adv. share: the part of the training images that were adversarial."
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,9 @@ def _beside_poster(title: str, dataset: str, methods: list[_Method], note: str) 
         if published := _published(dataset, method):
             theirs = [f"{100 * published[s]:.0f}" if s in published else "" for s in HEADINGS]
             groups[-1].append(["", "poster", *theirs, ""])
-    return TextTable(title, ["Method", "", *HEADINGS.values(), "Adv. share"], groups, note)
+    return TextTable(
+        title, ["Method", "", *HEADINGS.values(), "Adv. share"], groups, f"{note} {_SHARE}"
+    )
 
 
 def _threat_table(dataset: str, methods: list[_Method], note: str) -> TextTable:
@@ -117,7 +121,7 @@ def _threat_table(dataset: str, methods: list[_Method], note: str) -> TextTable:
         for m in methods
     ]
     header = ["Method", HEADINGS["cross_accuracy"], *threats]
-    return TextTable(f"{dataset}: Adv. Acc. under each threat", header, [rows], note)
+    return TextTable(f"Adv. Acc. under each threat: {dataset}", header, [rows], note)
 
 
 def _paired_table(dataset: str, methods: list[_Method], note: str) -> list[TextTable]:
@@ -129,8 +133,7 @@ def _paired_table(dataset: str, methods: list[_Method], note: str) -> list[TextT
     scores += [(threat, "adv_accuracy") for threat in methods[0].threats[1:]]
 
     def gap(first: _Method, second: _Method, threat: str, score: str) -> str:
-        a, b = (method.estimate(score, threat).sample for method in (first, second))
-        return Estimate.of(np.subtract(a, b)).percent("+")
+        return first.estimate(score, threat).less(second.estimate(score, threat)).percent("+")
 
     rows = [
         [
@@ -141,21 +144,40 @@ def _paired_table(dataset: str, methods: list[_Method], note: str) -> list[TextT
         if a in named and b in named
     ]
     header = ["", *HEADINGS.values(), *(f"Adv. Acc., {threat}" for threat, _ in scores[4:])]
-    title = f"{dataset}: differences, paired by seed"
+    title = f"Differences, paired by seed: {dataset}"
     return [TextTable(title, header, [rows], note)] if rows else []
 
 
-def _findings(methods: list[_Method], budget: str) -> list[str]:
-    def scores(method: _Method) -> str:
-        clean, attacked = (100 * method.estimate(s).mean for s in ("accuracy", "adv_accuracy"))
-        return f"{method.title}: {clean:.1f}% on clean inputs and {attacked:.1f}% under attack"
+def _lead(methods: list[_Method], what: str, score: str, threats: Sequence[str]) -> str:
+    """A method is judged by its lowest score over the threats."""
+    cases = {m.title: [m.estimate(score, threat) for threat in threats] for m in methods}
+    lowest = {title: min(case.mean for case in own) for title, own in cases.items()}
+    if best := leads.leader(cases):
+        return f"The most accurate method {what} is {best}, at {points(lowest[best])}%."
+    low, high = points(min(lowest.values())), points(max(lowest.values()))
+    if len(methods) == 1:
+        return f"The accuracy {what} is {high}%."
+    return f"No method is shown to be the most accurate {what}. They range from {low}% to {high}%."
 
-    best = [max(methods, key=lambda m: m.estimate(s).mean) for s in ("accuracy", "adv_accuracy")]
-    return [
+
+def _findings(methods: list[_Method], budget: str) -> list[str]:
+    found = [
         f"Each client crafted inputs on its own model ({budget}) and sent them to the others.",
-        f"The most accurate method is {scores(best[0])}.",
-        f"The most accurate under attack is {scores(best[1])}.",
+        _lead(methods, "on clean inputs", "accuracy", ["internal"]),
+        _lead(methods, "under that attack", "adv_accuracy", ["internal"]),
     ]
+    if len(threats := methods[0].threats) > 1:
+        found.append(_lead(methods, "under the worst threat that was run", "adv_accuracy", threats))
+    return found
+
+
+def _terms(study: StudyOutline) -> dict[Term, str]:
+    terms: dict[Term, str] = {}
+    for row in study.rows:
+        if row.method:
+            terms.setdefault(("method", row.method), row.method)
+    terms |= {("threat", part): part for part in study.rows[0].parts if part != "training"}
+    return terms | {("score", score): heading for score, heading in HEADINGS.items()}
 
 
 def section(
@@ -169,16 +191,19 @@ def section(
     if any(run.parts["internal"].result["skipped_attackers"] for run in runs):
         note += " Target Hit leaves out attackers who hold only the target class."
     layouts = {
-        "plain training (the layout of Table 1)": poster.TABLE_1,
-        "adversarial training (the points of Figure 3)": poster.FIGURE_3[3:],
-        "robustness propagation (the layout of Table 2)": poster.TABLE_2,
-        "other methods": (None,),
+        "The layout of Table 1: plain training": poster.TABLE_1,
+        "The layout of Table 2: robustness propagation": poster.TABLE_2,
+        "The layout of Figure 3: adversarial training": poster.FIGURE_3[3:],
     }
-    tables = [
-        _beside_poster(f"{dataset}: {title}", dataset, chosen, note)
+    poster_tables = [
+        _beside_poster(f"{title} on {dataset}", dataset, chosen, note)
         for title, roles in layouts.items()
         if (chosen := [method for role in roles for method in methods if method.role == role])
     ]
+    others = [method for method in methods if method.role is None]
+    tables = (
+        [_beside_poster(f"Other methods on {dataset}", dataset, others, note)] if others else []
+    )
     tables += [_threat_table(dataset, methods, note)] if len(methods[0].threats) > 1 else []
     tables += _paired_table(dataset, methods, note)
     maps = {}
@@ -186,19 +211,17 @@ def section(
         first = method.runs[0]  # clients differ from seed to seed, so maps cannot be averaged
         maps[method.title] = store.read(first.row.parts["internal"])[1]
     seed = runs[0].columns["seed"]
-    tradeoff = tradeoff_figure(_points(dataset, methods), name, note)
-    transfer = heat_maps(maps, f"{name}, seed {seed}", f"{caveat} {budget}.")
     return Section(
         _frames(runs, store, study.preset or ""),
         {m.title: {s: m.estimate(s).mean for s in HEADINGS} for m in methods},
         series="method",
         findings=_findings(methods, budget),
+        terms=_terms(study),
+        poster_tables=poster_tables,
         tables=tables,
-        printed=tables,
-        pictures={
-            "figure_3.png": Picture("Clean against adversarial accuracy", tradeoff),
-            "transfer.png": Picture("Attackers by victims", transfer),
-        },
+        printed=[*poster_tables, *tables],
+        charts={"figure_3": tradeoff_chart(_points(dataset, methods), dataset, caveat)},
+        detail_charts={"transfer": transfer_chart(maps, f"{dataset}, seed {seed}", caveat)},
     )
 
 
@@ -250,4 +273,12 @@ def unfinished_section(
     header = ["Method", "Seeds", *HEADINGS.values()]
     tables = [TextTable(study.rows[0].columns["dataset"], header, [rows], note)]
     findings = ["The comparisons and the figures are left out until every run is finished."]
-    return Section(frames, {}, series="method", findings=findings, tables=tables, printed=tables)
+    return Section(
+        frames,
+        {},
+        series="method",
+        findings=findings,
+        terms=_terms(study),
+        tables=tables,
+        printed=tables,
+    )

@@ -1,16 +1,16 @@
 """The poster's Figure 3, and the attacker-by-victim heat maps."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from fedsiege.analysis.statistics import Estimate
 from fedsiege.data.arrays import Array
-from fedsiege.report.figures import png, wrapped
+from fedsiege.report.charts import Chart, Panel, color_scale
 
 
 @dataclass(frozen=True)
@@ -22,59 +22,52 @@ class Point:
     internal: Estimate
     external: Estimate | None
 
+    @property
+    def style(self) -> dict[str, Any]:
+        marker = "^" if self.hardened else "o"
+        return {"marker": marker, "color": f"C{self.color}", "markersize": 8, "linestyle": ""}
 
-def tradeoff_figure(panels: Mapping[str, list[Point]], title: str, note: str) -> bytes:
+
+def _draw_tradeoff(points: Sequence[Point], axes: Axes) -> None:
+    for point in points:
+        for y, face in ((point.internal, f"C{point.color}"), (point.external, "white")):
+            if y:
+                x = point.accuracy
+                xerr, yerr = (100 * own.margin if len(own.sample) > 2 else None for own in (x, y))
+                style: dict[str, Any] = point.style | {"markerfacecolor": face, "elinewidth": 0.6}
+                axes.errorbar(100 * x.mean, 100 * y.mean, yerr, xerr, **style)
+    low, high = axes.get_xlim()
+    axes.set(xlabel="accuracy on a client's own images (%)", ylabel="adv. accuracy (%)")
+    axes.set(xlim=(max(0, low), min(101, high)), ylim=(-3, 100))
+    axes.grid(color="0.92")
+
+
+def tradeoff_chart(sides: Mapping[str, list[Point]], name: str, caveat: str) -> Chart:
     """Clean against adversarial accuracy, with the poster's choice of markers."""
-    figure = Figure(figsize=(3.5 + 4.2 * len(panels), 5.6), layout="constrained")
-    for index, (name, points) in enumerate(panels.items()):
-        axes = figure.add_subplot(1, len(panels), index + 1)
-        for point in points:
-            for score, face in ((point.internal, f"C{point.color}"), (point.external, "white")):
-                if score:
-                    x, y = point.accuracy, score
-                    axes.errorbar(
-                        100 * x.mean,
-                        100 * y.mean,
-                        xerr=100 * x.margin if len(x.sample) > 2 else None,
-                        yerr=100 * y.margin if len(y.sample) > 2 else None,
-                        marker="^" if point.hardened else "o",
-                        color=f"C{point.color}",
-                        markerfacecolor=face,
-                        markersize=9,
-                        elinewidth=0.6,
-                    )
-        axes.set(title=name, xlabel="Acc. on a client's own images (%)", ylabel="Adv. Acc. (%)")
-        low, high = axes.get_xlim()
-        axes.set(xlim=(max(0, low), min(101, high)), ylim=(-2, 100))
-        axes.grid(color="0.92")
-    entries = [
-        (wrapped(p.method, 30), "^" if p.hardened else "o", f"C{p.color}", f"C{p.color}")
-        for p in next(iter(panels.values()))
-    ]
-    entries += [("solid: internal attack", "s", "gray", "gray")]
-    if any(point.external for points in panels.values() for point in points):
-        entries += [("hollow: external attack", "s", "gray", "white")]
-    handles = [Line2D([], [], ls="", marker=m, color=c, mfc=face) for _, m, c, face in entries]
-    figure.legend(
-        handles, [entry[0] for entry in entries], loc="outside right center", frameon=False
+    panels = [Panel(side, partial(_draw_tradeoff, points), 3.2) for side, points in sides.items()]
+    legend = {point.method: point.style for point in next(iter(sides.values()))}
+    note = (
+        "Triangles had adversarial training. Solid marks are under the internal attack, and hollow "
+        "ones under the external. Bars are 95% intervals over seeds."
     )
-    return png(figure, f"{title}: accuracy against robustness (the layout of Figure 3)", note)
+    title = f"Accuracy against robustness (the layout of Figure 3): {name}"
+    return Chart(title, note, caveat, panels, legend)
 
 
-def heat_maps(methods: Mapping[str, Mapping[str, Array]], title: str, note: str) -> bytes:
-    """The victims' accuracy on each attacker's images: clean above, attacked below."""
-    columns = min(6, len(methods))
-    rows = 2 * math.ceil(len(methods) / columns)
-    figure = Figure(figsize=(max(7, 1.2 + 2.2 * columns), 1.4 + 2.4 * rows), layout="constrained")
+def _draw_matrix(values: Array, axes: Axes) -> None:
+    axes.imshow(100 * values, vmin=0, vmax=100, cmap="viridis", interpolation="none")
+    axes.set(xlabel="victim", ylabel="attacker")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(4, integer=True))
+
+
+def transfer_chart(methods: Mapping[str, Mapping[str, Array]], name: str, caveat: str) -> Chart:
     scores = {"cross_accuracy": "clean", "adv_accuracy": "internal attack"}
-    for index, (method, matrices) in enumerate(methods.items()):
-        for line, (score, name) in enumerate(scores.items()):
-            place = (2 * (index // columns) + line) * columns + index % columns
-            axes = figure.add_subplot(rows, columns, place + 1)
-            image = axes.imshow(100 * matrices[score], vmin=0, vmax=100, cmap="viridis")
-            axes.set_title(f"{wrapped(method, 28)}\n{name}", fontsize=9)
-            axes.set(xlabel="victim" if line else "", ylabel="" if index % columns else "attacker")
-            for axis in (axes.xaxis, axes.yaxis):
-                axis.set_major_locator(MaxNLocator(4, integer=True))
-    figure.colorbar(image, ax=figure.axes, label="victim's accuracy (%)", shrink=0.7)
-    return png(figure, title, note)
+    panels = [
+        Panel(f"{method}: {kind}", partial(_draw_matrix, matrices[score]), 2.2)
+        for method, matrices in methods.items()
+        for score, kind in scores.items()
+    ]
+    note = "Each victim's accuracy on each attacker's images."
+    legend = color_scale("viridis", "right")
+    return Chart(f"Attackers by victims: {name}", note, caveat, panels, legend, columns=4)

@@ -1,23 +1,27 @@
 """Builds a results folder from the store."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from fedsiege.analysis import evidence, verdicts
 from fedsiege.analysis.runs import StoredRun, caveat, cells_of, finished_runs
 from fedsiege.plan.graph import Outline, StudyOutline
-from fedsiege.report import cc_vfed, manifest, page, personalized, vertical
+from fedsiege.report import cc_vfed, charts, claims, manifest, page, papers, personalized, vertical
 from fedsiege.report.file_names import PAGE
 from fedsiege.report.formats import csv_bytes, markdown_text
-from fedsiege.report.section import Section
+from fedsiege.report.section import PaperPart, Section
 from fedsiege.settings.suite import PAPER_TABLES
 from fedsiege.settings.vertical.cell import PARTY_NAMES
 from fedsiege.store.store import Store
 
-HEADLINE_TABLES = (f"{PAPER_TABLES}/table_03.md", f"{PAPER_TABLES}/table_04.md")
+_SECTIONS = {
+    "vertical": (vertical.section, vertical.unfinished_section),
+    "personalized": (personalized.section, personalized.unfinished_section),
+}
 
 
 @dataclass(frozen=True)
@@ -36,20 +40,20 @@ def _mean_curves(runs: list[StoredRun], study: StudyOutline) -> pd.DataFrame:
     frames = []
     for columns, members in cells_of(runs):
         curves, epochs = [run.training.curves for run in members], members[0].training.progress
-        means = {name: np.mean([own[name] for own in curves], axis=0) for name in curves[0]}
+        shared = [name for name in curves[0] if all(name in own for own in curves)]
+        means = {name: np.mean([own[name] for own in curves], axis=0) for name in shared}
         frames.append(pd.DataFrame({**columns, "epoch": range(epochs), **means}))
     names = zip(PARTY_NAMES, study.party_names, strict=False)
     return pd.concat(frames).rename(columns={f"flagged_{a}": f"flagged_{b}" for a, b in names})
 
 
 def _section(name: str, study: StudyOutline, runs: list[StoredRun], store: Store) -> Section:
-    kind = vertical if study.kind == "vertical" else personalized
     note = caveat(study, runs[0].training) if runs else study.departures
-    section: Section
+    finished, unfinished = _SECTIONS[study.kind]
     if len(runs) == len(study.rows):
-        section = kind.section(name, study, runs, store, note)
+        section = finished(name, study, runs, store, note)
     else:
-        section = kind.unfinished_section(study, runs, store, note)
+        section = unfinished(study, runs, store, note)
         section.findings.insert(0, f"Runs finished: {len(runs):,} of {len(study.rows):,}.")
     section.caveat = note
     if runs:
@@ -73,13 +77,51 @@ def _bullets(section: Section) -> str:
 
 
 def _files(section: Section) -> dict[str, bytes]:
-    tables = [*section.tables, *section.details, *section.data]
-    return {
-        **{file: csv_bytes(frame) for file, frame in section.frames.items()},
-        **{file: picture.png for file, picture in section.pictures.items()},
-        "summary.md": "\n".join([_bullets(section), *(t.markdown() for t in tables)]).encode(),
-        "summary.tex": "\n".join(table.latex() for table in tables).encode(),
+    tables = [*section.poster_tables, *section.tables, *section.details, *section.data]
+    files = {file: csv_bytes(frame) for file, frame in section.frames.items()}
+    for stem, chart in (section.charts | section.detail_charts).items():
+        files |= charts.files(chart, stem)
+    texts = section.texts | {
+        "summary.md": "\n".join([_bullets(section), *(table.markdown() for table in tables)]),
+        "summary.tex": "\n".join(table.latex() for table in tables),
     }
+    return files | {file: text.encode() for file, text in texts.items()}
+
+
+def _name_the_study(name: str, section: Section) -> None:
+    """Two studies of a suite can share their data set and parties, and so their titles."""
+    for tables in (section.poster_tables, section.tables, section.details, section.data):
+        tables[:] = [replace(table, title=f"{table.title} ({name})") for table in tables]
+    for each in (section.charts, section.detail_charts):
+        for stem, chart in each.items():
+            each[stem] = replace(chart, title=f"{chart.title} ({name})")
+
+
+def _papers(
+    outline: Outline, runs: dict[str, list[StoredRun]], sections: dict[str, Section]
+) -> tuple[list[PaperPart], dict[str, bytes]]:
+    """What the studies together say of each paper, and the files that hold it."""
+
+    def studies(kind: str) -> evidence.Studies:
+        names = (name for name, study in outline.studies.items() if study.kind == kind)
+        return [(sections[name].caveat, runs[name]) for name in names]
+
+    parts = []
+    files: dict[str, bytes] = {}
+    on_cc_vfed = evidence.on_cc_vfed(studies("vertical"))
+    for own in (own for own in on_cc_vfed if not own.caveat):
+        files |= {f"{PAPER_TABLES}/{file}": text for file, text in cc_vfed.files(own).items()}
+    if on_cc_vfed := [own for own in on_cc_vfed if claims.was_tested(own)]:
+        parts.append(papers.on_cc_vfed(on_cc_vfed))
+    on_pfeddef = list(filter(claims.was_tested, evidence.on_pfeddef(studies("personalized"))))
+    if on_pfeddef or any(section.poster_tables for section in sections.values()):
+        parts.append(papers.on_pfeddef(on_pfeddef, sections))
+    tested: list[evidence.Evidence] = [*on_cc_vfed, *on_pfeddef]
+    if lines := [line for own in tested for line in claims.rows(own)]:
+        files["claims.csv"] = csv_bytes(pd.DataFrame(lines))
+        tables = [table.markdown() for part in parts for table in part.claims]
+        files["claims.md"] = "\n".join([*tables, f"{verdicts.RULE}\n"]).encode()
+    return parts, files
 
 
 def _overview(name: str, section: Section) -> pd.DataFrame:
@@ -98,16 +140,17 @@ def build(outline: Outline, store: Store, folder: Path) -> Results:
     """Writes the results of the finished runs, with "not run" for a cell that has none."""
     runs = {name: finished_runs(study, store) for name, study in outline.studies.items()}
     sections = {n: _section(n, study, runs[n], store) for n, study in outline.studies.items()}
-    trained = (run.training for own in runs.values() for run in own)
-    files = {f"{PAPER_TABLES}/{file}": content for file, content in cc_vfed.files(trained).items()}
+    for name, section in sections.items() if len(sections) > 1 else ():
+        _name_the_study(name, section)
+    parts, files = _papers(outline, runs, sections)
     for name, section in sections.items():
         files |= {f"{name}/{f}" if outline.suite else f: c for f, c in _files(section).items()}
     if outline.suite:
         metrics = {name: section.metrics for name, section in sections.items()}
         files["metrics.json"] = json.dumps(metrics, indent=2).encode()
         files["curves.csv"] = csv_bytes(pd.concat([_overview(*item) for item in sections.items()]))
-    files[PAGE] = page.render(outline.suite or next(iter(sections)), sections).encode()
+    files[PAGE] = page.render(outline.suite, parts, sections).encode()
     complete = sum(map(len, runs.values())) == len(outline.rows())
     manifest.replace_files(folder, files, manifest.version(outline) if complete else "")
-    shown = [files[name].decode() for name in HEADLINE_TABLES if name in files and outline.suite]
+    shown = [table.markdown() for part in parts for table in part.claims if len(sections) > 1]
     return Results(sections, "\n".join(shown or map(_headline, sections.values())))

@@ -8,16 +8,18 @@ import pandas as pd
 
 from fedsiege.analysis import findings, parties
 from fedsiege.analysis.board import Board, boards
+from fedsiege.analysis.evidence import scores_of
 from fedsiege.analysis.runs import StoredRun, cells_of
+from fedsiege.analysis.standings import standings
 from fedsiege.analysis.statistics import SCORE_NAMES, CellScores, collapsed
 from fedsiege.papers.cc_vfed import Condition
 from fedsiege.plan.graph import StudyOutline
-from fedsiege.report import board_figures, leaderboard
+from fedsiege.report import board_figures, board_latex, leaderboard
 from fedsiege.report.cc_vfed import published_value
-from fedsiege.report.cells import layout, scores_of
-from fedsiege.report.figures import seed_figure
+from fedsiege.report.cells import layout
 from fedsiege.report.formats import TextTable
-from fedsiege.report.section import Picture, Section
+from fedsiege.report.section import Section, Term
+from fedsiege.report.seed_figure import seed_chart
 from fedsiege.store.records import Record
 from fedsiege.store.store import Store
 
@@ -90,7 +92,7 @@ def _frames(runs: Sequence[StoredRun], study: StudyOutline) -> dict[str, pd.Data
     }
 
 
-def _add_cells(section: Section, name: str, each: Sequence[Board], caveat: str) -> None:
+def _add_cells(section: Section, each: Sequence[Board], caveat: str) -> None:
     """Every cell in the paper's layout, and every seed in one figure."""
     panels: dict[str, dict[Condition, CellScores]] = {}
     score = SCORE_NAMES[each[0].score]
@@ -108,22 +110,31 @@ def _add_cells(section: Section, name: str, each: Sequence[Board], caveat: str) 
                 section.details.append(layout(title, sides, caveat, score))
     if panels:
         shown = dict(list(panels.items())[:MAX_PANELS])
-        title = name + (f" (the first {MAX_PANELS} panels)" if len(panels) > MAX_PANELS else "")
-        figure = seed_figure(shown, min(5, len(panels) // len(each)), title, caveat, score)
-        section.pictures["seeds.png"] = Picture("Every seed of every cell", figure)
+        first = f", in the first {MAX_PANELS} panels" if len(panels) > MAX_PANELS else ""
+        columns = min(5, len(panels) // len(each))
+        chart = seed_chart(shown, columns, f"Every seed of every cell{first}", caveat, score)
+        section.detail_charts["seeds"] = chart
 
 
 def _add_figures(
     section: Section, board: Board, suffix: str, names: Sequence[str], caveat: str
 ) -> None:
-    if board.ranked_conditions():
-        figure = board_figures.heat_map(board, caveat)
-        section.pictures[f"leaderboard{suffix}.png"] = Picture("Attacks by defenses", figure)
+    if board.core_conditions():
+        section.charts[f"leaderboard{suffix}"] = board_figures.heat_map(board, caveat)
     if board.defenses:
-        figure = board_figures.learning_curves(board, caveat)
-        section.pictures[f"curves{suffix}.png"] = Picture("Learning curves", figure)
+        section.detail_charts[f"curves{suffix}"] = board_figures.learning_curves(board, caveat)
     if timeline := board_figures.flag_timeline(board, names, caveat):
-        section.pictures[f"flags{suffix}.png"] = Picture("Flags by party and epoch", timeline)
+        section.detail_charts[f"flags{suffix}"] = timeline
+
+
+def _terms(study: StudyOutline) -> dict[Term, str]:
+    """Each under its name, unless the study gives it a label of its own."""
+    terms = {("score", study.score): SCORE_NAMES[study.score]}
+    for row in study.rows:
+        for kind, name in (("attack", row.attack), ("defense", row.role)):
+            if name and (kind, name) not in terms:
+                terms[kind, name] = name if name in row.columns[kind] else row.columns[kind]
+    return dict(sorted(terms.items(), key=lambda term: term[0][0]))
 
 
 def _add_data(section: Section, partition: Record) -> None:
@@ -146,19 +157,21 @@ def _add_data(section: Section, partition: Record) -> None:
 def section(
     name: str, study: StudyOutline, runs: Sequence[StoredRun], store: Store, caveat: str
 ) -> Section:
-    found = Section(_frames(runs, study), _headline(runs), series="defense")
-    each, names = boards(runs, study.score), study.party_names
-    lines = [line for board in each for line in leaderboard.rows(board)]
-    found.frames["leaderboard.csv"] = pd.DataFrame(lines)
+    found = Section(_frames(runs, study), _headline(runs), series="defense", terms=_terms(study))
+    each, names, lines = boards(runs, study.score), study.party_names, []
     for index, board in enumerate(each):
-        sentences = findings.sentences(board, names)
+        ranked, sentences = standings(board), findings.sentences(board, names)
+        lines += [leaderboard.row(board, standing) for standing in ranked]
         found.findings += [f"{board.title}. {' '.join(sentences)}"] if each[1:] else sentences
-        found.tables += leaderboard.tables(board, caveat)
+        found.tables += leaderboard.tables(board, ranked, caveat)
         found.tables += leaderboard.party_table(board, names, caveat)
+        suffix = "_{parties}_{activation}".format_map(board.first.columns) if each[1:] else ""
+        if ranked:
+            found.texts[f"leaderboard{suffix}.tex"] = board_latex.table(board, name, caveat)
         if index < MAX_BOARDS:
-            suffix = "_{parties}_{activation}".format_map(board.first.columns) if each[1:] else ""
             _add_figures(found, board, suffix, names, caveat)
-    _add_cells(found, name, each, caveat)
+    found.frames["leaderboard.csv"] = pd.DataFrame(lines)
+    _add_cells(found, each, caveat)
     ranks = found.tables and len(each[0].defenses) > 1
     found.printed = (found.tables if ranks else found.details or found.tables)[:1]
     _add_data(found, store.record(runs[0].training.parents["data"]))
@@ -169,7 +182,7 @@ def unfinished_section(
     study: StudyOutline, runs: Sequence[StoredRun], store: Store, caveat: str
 ) -> Section:
     """Each cell on its own. A ranking would compare defenses on different attacks and seeds."""
-    found = Section(_frames(runs, study), {}, series="defense")
+    found = Section(_frames(runs, study), {}, series="defense", terms=_terms(study))
     found.findings.append(
         "The leaderboard and the figures are left out until every run is finished."
     )

@@ -1,0 +1,151 @@
+"""Draws a chart three ways: as PNG with a title, as PDF for a paper, and panel by panel as SVG.
+
+A panel is as wide as a phone's screen, so that a page can set panels side by side or one under
+another, and never has to shrink them.
+"""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.transforms import Bbox
+
+BLUE, ORANGE = "#0072b2", "#d55e00"
+PANEL_INCHES = 3.65
+TEXT_LINE_INCHES = 0.16
+LETTERS_PER_INCH = 13
+_STYLE: dict[Any, Any] = {
+    "font.size": 8.5,
+    "axes.titlesize": 9,
+    "text.parse_math": False,  # a label's dollar signs must not start a formula
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fedsiege",  # so that equal results give equal files
+}
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    draw: Callable[[Axes], None]
+    height: float
+    """In inches, without the title."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    note: str
+    """How to read it."""
+    caveat: str
+    panels: Sequence[Panel]
+    legend: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """For each entry, the style of its line or marker."""
+    columns: int = 3
+
+
+def wrapped(name: str, width: int, max_lines: int | None = None) -> str:
+    """A name with its settings, on lines that may also end after the opening bracket."""
+    spaced = name.replace("(", "( ")
+    return textwrap.fill(spaced, width, max_lines=max_lines, placeholder="…").replace("( ", "(")
+
+
+def color_scale(colors: str, unit: str) -> dict[str, dict[str, Any]]:
+    """A legend for values from 0 to 100."""
+    square = {"marker": "s", "linestyle": "", "markersize": 10, "mec": "0.6"}
+    scale = mpl.colormaps[colors]
+    return {f"{own}% {unit}": square | {"color": scale(own / 100)} for own in (0, 50, 100)}
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        # A script that the font lacks shows as boxes; the tables have such labels in full.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def _saved(figure: Figure, kind: str, **options: Any) -> bytes:
+    content = io.BytesIO()
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
+    figure.savefig(content, format=kind, dpi=110, metadata=undated, **options)
+    return content.getvalue()
+
+
+def _add_legend(figure: Figure, chart: Chart, place: str, columns: int) -> None:
+    handles = [Line2D([], [], **style) for style in chart.legend.values()]
+    labels = [wrapped(label, 24, max_lines=2) for label in chart.legend]
+    figure.legend(handles, labels, loc=place, ncols=columns, frameon=False)  # type: ignore[call-overload]
+
+
+def _legend_inches(chart: Chart, columns: int) -> float:
+    lines = 2 if any(len(label) > 24 for label in chart.legend) else 1
+    return (0.06 + TEXT_LINE_INCHES * lines) * math.ceil(len(chart.legend) / columns) + 0.1
+
+
+def _whole(chart: Chart) -> Figure:
+    """All the panels in a grid, with their places fixed."""
+    across = min(chart.columns, len(chart.panels))
+    rows = [chart.panels[start : start + across] for start in range(0, len(chart.panels), across)]
+    heights = [max(panel.height for panel in row) + 0.4 for row in rows]
+    size = (PANEL_INCHES * across, sum(heights) + _legend_inches(chart, 2 * across))
+    figure = Figure(figsize=size, layout="constrained")
+    grid = figure.add_gridspec(len(rows), across, height_ratios=heights)
+    for index, panel in enumerate(chart.panels):
+        axes = figure.add_subplot(grid[index])
+        panel.draw(axes)
+        axes.set_title(wrapped(panel.title, 30, max_lines=3))
+    if chart.legend:
+        _add_legend(figure, chart, "outside lower center", 2 * across)
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+    figure.set_layout_engine(None)
+    return figure
+
+
+def _saved_with(figure: Figure, kind: str, above: str, below: str) -> bytes:
+    """Adds room for a text on either side."""
+    width, height = figure.get_size_inches()
+    top, bottom = (textwrap.wrap(text, int(LETTERS_PER_INCH * width)) for text in (above, below))
+    texts = [
+        figure.text(0.5, 1, "\n".join(top), ha="center", va="bottom", size=9.5),
+        figure.text(0.5, 0, "\n".join(bottom), ha="center", va="top", color="0.3"),
+    ]
+    over, under = (TEXT_LINE_INCHES * len(lines) + 0.1 * bool(lines) for lines in (top, bottom))
+    content = _saved(figure, kind, bbox_inches=Bbox([[0, -under], [width, height + over]]))
+    for text in texts:
+        text.remove()
+    return content
+
+
+def files(chart: Chart, stem: str) -> dict[str, bytes]:
+    """A paper gives the PDF its own caption. Only the caveat stays with it, as a footnote."""
+    with _styled():
+        figure = _whole(chart)
+        return {
+            f"{stem}.png": _saved_with(figure, "png", chart.title, f"{chart.note} {chart.caveat}"),
+            f"{stem}.pdf": _saved_with(figure, "pdf", "", chart.caveat),
+        }
+
+
+def panel_svg(panel: Panel) -> bytes:
+    with _styled():
+        figure = Figure(figsize=(PANEL_INCHES, panel.height), layout="constrained")
+        panel.draw(figure.add_subplot())
+        return _saved(figure, "svg")
+
+
+def legend_svg(chart: Chart) -> bytes:
+    with _styled():
+        figure = Figure(figsize=(PANEL_INCHES, _legend_inches(chart, 2)))
+        _add_legend(figure, chart, "center left", 2)
+        return _saved(figure, "svg")

@@ -1,0 +1,130 @@
+"""The leaderboard's figures, recomputed from the plain result files with pandas and SciPy."""
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+from builders import carry_out, plan_of
+from fedsiege.analysis import findings
+from fedsiege.analysis.statistics import Estimate
+from fedsiege.report.charts import wrapped
+from fedsiege.report.results import build
+from fedsiege.store.store import Store
+
+FLIP = "sign_flip(c=0.1)"
+STUDY = {
+    "dataset": "bcw",
+    "parties": 3,
+    "attacks": ["none", {"name": "sign_flip", "c": 0.1}, "permutation", "ambush", "same_value"],
+    "attackers": ["C", ["A", "C"]],
+    "defenses": ["none", "oracle", "alone", "cc_vfed", "audit"],
+    "training": {"epochs": 8},
+    "seeds": [300, 301, 302, 303],
+}
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("board")
+    plan, store = plan_of(folder, STUDY), Store(folder / "store")
+    carry_out(plan, store)
+    build(plan.outline, store, folder / "out")
+    return folder / "out"
+
+
+@pytest.fixture
+def runs(out):
+    return pd.read_csv(out / "results.csv").fillna({"attacker": "", "distrusted": ""})
+
+
+@pytest.fixture
+def board(out):
+    return pd.read_csv(out / "leaderboard.csv", index_col="defense")
+
+
+def margin(sample):
+    return stats.ttest_1samp(sample, 0).confidence_interval().high - sample.mean()
+
+
+@pytest.mark.parametrize("defense", ["cc_vfed", "audit"])
+def test_scores_cover_the_threat_model_and_are_paired_by_seed(runs, board, defense):
+    scores = runs.pivot(index=["attack", "attacker", "seed"], columns="defense", values="accuracy")
+    inside, line = scores.loc[[FLIP, "permutation"]], board.loc[defense]
+    cells = inside.groupby(["attack", "attacker"]).mean()
+    cost = scores.loc["none", "none"] - scores.loc["none", defense]
+    gain = (inside[defense] - inside["none"]).groupby("seed").mean()
+    expected = {
+        "clean_cost": cost.mean(),
+        "clean_cost_margin": margin(cost),
+        "mean": inside[defense].mean(),
+        "gain": gain.mean(),
+        "gain_margin": margin(gain),
+        "worst": cells[defense].min(),
+        "oracle_gap": (cells["oracle"] - cells[defense]).max(),
+    }
+    assert line[list(expected)].to_dict() == pytest.approx(expected)
+    assert cells[defense][line.worst_attack, line.worst_attacker] == pytest.approx(line.worst)
+
+
+@pytest.mark.parametrize("defense", ["cc_vfed", "audit"])
+def test_detection_counts_the_runs_that_the_attack_harms(runs, board, defense):
+    plain, own = (runs[runs.defense == d].set_index("seed") for d in ("none", defense))
+    loss = plain.accuracy[plain.attack == "none"][plain.index].to_numpy() - plain.accuracy
+    harmful = own[((loss >= 0.1) & plain.attack.isin([FLIP, "permutation"])).to_numpy()]
+    named = [{*r.attacker.split("+")} <= {*r.distrusted.split("+")} for r in harmful.itertuples()]
+    line = board.loc[defense]
+    assert 0 < line.detection_runs == len(named) < 16
+    assert line.detection == pytest.approx(sum(named) / len(named))
+    assert line.false_accusations == (own.distrusted[own.attack == "none"] != "").mean()
+
+
+def test_the_findings_recommend_no_control(out, board):
+    assert list(board.worst) == sorted(board.worst, reverse=True)
+    summary = (out / "summary.md").read_text()
+    assert "oracle holds best" not in summary
+    assert "These raise it: audit" in summary or "audit holds best" in summary
+    assert all(f"| {control} |" in summary for control in ("A alone", "majority class", "oracle"))
+
+
+def test_the_worst_case_covers_every_attack_and_both_kinds_of_test_input(out, board):
+    scores = pd.read_csv(out / "evaluations.csv").dropna(subset="attacker")
+    cells = scores.groupby(["defense", "attack", "attacker", "evaluation"]).accuracy.mean()
+    assert board.overall_worst.to_dict() == pytest.approx(cells.groupby("defense").min().to_dict())
+    audit = board.loc["audit"]
+    assert (audit.overall_worst_attack, audit.overall_worst_evaluation) == ("ambush", "attacked")
+    assert audit.overall_worst < audit.attacked_worst - 0.05
+
+
+def test_the_latex_table_marks_the_best_defense_that_is_no_control(out):
+    scores = pd.read_csv(out / "evaluations.csv").query("attack == @FLIP & attacker == 'C'")
+    means = scores.groupby(["defense", "evaluation"]).accuracy.mean().groupby("defense").min()
+    none, oracle, cc_vfed, audit = 100 * means[["none", "oracle", "cc_vfed", "audit"]]
+    latex = (out / "leaderboard.tex").read_text()
+    row = rf"sign\_flip(c=0.1) & {none:.1f} & {oracle:.1f} & {cc_vfed:.1f} & \textbf{{{audit:.1f}}}"
+    assert row in latex
+    assert all(word in latex for word in (r"\toprule", r"\label{tab:study-bcw-3-parties-elu}"))
+
+
+def test_the_oracle_has_no_published_value(tmp_path, store):
+    plan = plan_of(tmp_path, {"dataset": "bcw", "attacks": "none", "defenses": ["none", "oracle"]})
+    carry_out(plan, store)
+    build(plan.outline, store, tmp_path / "out")
+    published = pd.read_csv(tmp_path / "out/summary.csv", index_col="defense").published
+    assert published.dropna().to_dict() == {"none": 0.9371}
+
+
+def test_a_large_gain_on_few_seeds_is_not_called_none(monkeypatch):
+    gains = {"A": [0.20, 0.21], "B": [0.044, 0.072], "C": [-0.002, 0.004]}
+    worths = [findings.Worth(n, None, Estimate.of(g), None, "", "") for n, g in gains.items()]
+    monkeypatch.setattr(findings, "party_worths", lambda *_: worths)
+    assert findings._about_parties(None, list(gains)) == [
+        "Given the other parties, A adds 20.5 points.",
+        "B adds 5.8 points here, but these seeds cannot rule out chance.",
+        "Given the others, no gain beyond chance was measured for C.",
+    ]
+
+
+def test_a_label_breaks_between_its_settings():
+    lines = wrapped("random_flags(threshold=null, history=false)", 24).splitlines()
+    assert lines == ["random_flags(", "threshold=null,", "history=false)"]
+    assert wrapped(FLIP, 24) == FLIP
