@@ -144,8 +144,7 @@ studies:
     attacks: [none, random, {name: sign_flip, c: 0.1}]
     attackers: [B]
     defenses: *image_defenses
-    # On a CPU without bfloat16 instructions, float32 is quicker.
-    training: {epochs: 12, milestones: [8, 11], precision: bfloat16}
+    training: {epochs: 12, milestones: [8, 11]}
 
   cifar10_short_audit:
     <<: *short

@@ -58,7 +58,10 @@ def _module(name: str) -> _Module:
     tree = ast.parse(file.read_bytes())
     parent = name.rpartition(".")[0]
     imports = frozenset(filter(_is_hashed, {parent, *_imported(tree)}))
-    return _Module(digest(behavior(tree, name.startswith("fedsiege.settings"))), imports)
+    own = digest(behavior(tree, name.startswith("fedsiege.settings")))
+    if (kernels := file.with_suffix(".cpp")).is_file():
+        own = digest([own, kernels.read_text()])
+    return _Module(own, imports)
 
 
 def closure(module: str) -> set[str]:

@@ -3,18 +3,13 @@
 A stack of ResNets is one wide ResNet whose convolutions have a group for each run.
 """
 
-import os
-import shutil
-from collections.abc import Callable
-from functools import cache
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fedsiege.errors import UserError
 from fedsiege.numerics.streams import Stream
 from fedsiege.settings.vertical.networks import ResNet
+from fedsiege.vertical.networks import kernels
 from fedsiege.vertical.networks.layers import BatchNorm, Linear, kaiming_normal, server_layers
 
 CPU_LANES = 1
@@ -25,18 +20,25 @@ STAGE_CHANNELS = (16, 32, 64)
 
 
 class ConvNorm(nn.Module):
-    """A 3 x 3 convolution and batch norm, on [row, run x channel, height, column]."""
+    """A 3 x 3 convolution, batch norm and ReLU, on [row, run x channel, height, column]."""
 
     def __init__(self, stream: Stream, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()
         self.weight = kaiming_normal(stream, outputs, inputs, 3, 3)
         self.norm = BatchNorm(stream.runs, outputs)
         self.stride = stride
+        self.keeps_shape = stride == 1 and inputs == outputs
 
-    def forward(self, x: Tensor) -> Tensor:
-        kernels, runs = self.weight.flatten(0, 1), len(self.weight)
-        y: Tensor = self.norm(functional.conv2d(x, kernels, None, self.stride, 1, groups=runs))
-        return y
+    def forward(self, x: Tensor, compiled: bool, shortcut: Tensor | None = None) -> Tensor:
+        weights, runs = self.weight.flatten(0, 1), len(self.weight)
+        if compiled and self.keeps_shape:
+            y = kernels.convolve(x, weights)
+        else:
+            y = functional.conv2d(x, weights, None, self.stride, 1, groups=runs)
+        if compiled:
+            return kernels.activate(y, self.norm, shortcut)
+        y = self.norm(y)
+        return (y if shortcut is None else y.add_(shortcut)).relu_()
 
 
 class Block(nn.Module):
@@ -49,14 +51,15 @@ class Block(nn.Module):
         self.runs = stream.runs
         self.padding = (outputs - inputs) // 2
 
-    def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = self.second(self.first(x).relu_())
+    def forward(self, x: Tensor, compiled: bool) -> Tensor:
+        y: Tensor = self.first(x, compiled)
         if self.padding:
             # Pooling one pixel subsamples as slicing would, but keeps gradients channels-last.
             x = functional.avg_pool2d(x, kernel_size=1, stride=2)
             per_run = x.permute(0, 2, 3, 1).unflatten(3, (self.runs, -1))
             x = functional.pad(per_run, (self.padding, self.padding)).flatten(3).permute(0, 3, 1, 2)
-        return y.add_(x).relu_()
+        y = self.second(y, compiled, shortcut=x)
+        return y
 
 
 class StackedResNet(nn.Module):
@@ -64,40 +67,26 @@ class StackedResNet(nn.Module):
         super().__init__()
         widths = [width for width in STAGE_CHANNELS for _ in range(settings.blocks)]
         self.stem = ConvNorm(stream, channels, widths[0])
-        self.blocks = nn.Sequential(
-            *(Block(stream, a, b) for a, b in zip([widths[0], *widths], widths, strict=False))
+        self.blocks = nn.ModuleList(
+            Block(stream, a, b) for a, b in zip([widths[0], *widths], widths, strict=False)
         )
         self.head = Linear(stream, widths[-1], settings.embedding)
         self.compiled = settings.compiled
 
-    def forward(self, images: Tensor) -> Tensor:
-        # On a GPU, CUDA graphs do the compiler's job.
-        if self.compiled and self.training and images.device.type == "cpu":
-            return _compiled()(self, images)
-        return self.embed(images)
+    def _can_use_kernels(self, images: Tensor) -> bool:
+        single = images.dtype is torch.float32 and not torch.is_autocast_enabled("cpu")
+        has_gradients = self.training or not torch.is_grad_enabled()
+        return images.device.type == "cpu" and len(images) == 1 and single and has_gradients
 
-    def embed(self, images: Tensor) -> Tensor:
-        runs = len(images)
+    def forward(self, images: Tensor) -> Tensor:
+        runs, compiled = len(images), self.compiled and self._can_use_kernels(images)
         x = images.transpose(0, 1).flatten(1, 2).contiguous(memory_format=torch.channels_last)
-        x = self.blocks(self.stem(x).relu_())
+        x = self.stem(x, compiled)
+        for block in self.blocks:
+            x = block(x, compiled)
         pooled = functional.avg_pool2d(x, x.shape[2:]).flatten(1)  # [row, run x channel]
         embeddings: Tensor = self.head(pooled.T.unflatten(0, (runs, -1)))
         return embeddings.mT
-
-
-@cache
-def _compiled() -> Callable[[StackedResNet, Tensor], Tensor]:
-    """The training pass with batch norm, ReLU and the shortcuts fused into few loops."""
-    if not shutil.which(os.environ.get("CXX", "g++")):
-        raise UserError(
-            "network.compiled: needs a C++ compiler. Install g++, name another in the variable "
-            "CXX, or remove this setting."
-        )
-    # Each shape gets code of its own, so that a result does not depend on the shapes seen before.
-    torch._dynamo.config.recompile_limit = 256
-    return torch.compile(
-        StackedResNet.embed, fullgraph=True, dynamic=False, options={"compile_threads": 1}
-    )
 
 
 def party(settings: ResNet, row_shape: tuple[int, ...], stream: Stream) -> nn.Module:
