@@ -2,7 +2,7 @@
 # Give each new attack, defense, network and reader a place here.
 suite: probes
 suites:
-  probes: [attacks, defenses, readings, precise, strips, mixed, pictures, joined, plugins, methods, poster, faces]
+  probes: [attacks, defenses, readings, precise, strips, mixed, pictures, kernels, joined, plugins, methods, poster, faces]
 studies:
   attacks:
     dataset: {name: bcw, input_range: [-3, 3]}
@@ -50,6 +50,10 @@ studies:
     attacks: [{name: sign_flip, c: 0.1}]
     attackers: [A]
     defenses: [none, audit]
+    training: {epochs: 2, clean_epochs: 1}
+  kernels:
+    dataset: {name: images, path: pictures, train_rows: 90}
+    network: {name: resnet, blocks: 1, compiled: true}
     training: {epochs: 2, clean_epochs: 1}
   joined:
     dataset:

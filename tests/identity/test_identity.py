@@ -2,6 +2,7 @@
 
 import importlib
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -10,8 +11,6 @@ from fedsiege.identity import code, tokens
 from fedsiege.identity.digests import digest
 from fedsiege.plan.planner import make_plan
 from fedsiege.settings.files import load
-from fedsiege.store.migration import adopt_former
-from fedsiege.store.store import Store
 
 STUDY = {
     "dataset": "bcw",
@@ -42,12 +41,10 @@ def test_the_probes_use_every_component(tmp_path):
     assert used == set(tokens.all_components())
 
 
-def test_a_store_of_format_1_holds_every_node_of_todays_plan(tmp_path):
-    shutil.copytree(ROOT / "tests/format_1", tmp_path, dirs_exist_ok=True)
-    plan, store = make_plan(load(tmp_path / "params.yaml"), gpu=False), Store(tmp_path / "store")
-    adopt_former(plan, store)
-    assert len(plan.nodes) > 10
-    assert plan.nodes.keys() <= store.finished() | store.started()
+def test_the_keys_are_those_of_the_first_release():
+    """The file lists what dff262a plans for this suite. The fixture's own store is older."""
+    released = Path(__file__).with_name("released_keys.txt").read_text().split()
+    assert sorted(make_plan(load(ROOT / "tests/format_1/params.yaml"), gpu=False).nodes) == released
 
 
 @pytest.fixture
@@ -98,6 +95,12 @@ def test_an_edit_trains_exactly_the_runs_that_it_can_change(
     before = plan_of(tmp_path, STUDY)
     edit(file, old, new)
     assert new_nodes(before, plan_of(tmp_path, STUDY)) == expected
+
+
+def test_an_edit_of_the_compiled_kernels_trains_resnets_again(edit):
+    before = {name: tokens.code_of((name,)) for name in ("network/resnet", "network/mlp")}
+    edit("vertical/networks/kernels.cpp", "1e-5f", "1e-3f")
+    assert [tokens.code_of((name,)) == own for name, own in before.items()] == [False, True]
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ PACKAGES = {
     "classifier": "fedsiege.personalized.networks",
 }
 """Where the other components lie. They are named as in `attack/sign_flip`."""
-HELPERS = ("__init__", "layers", "party_heads", "stack")
+HELPERS = ("__init__", "kernels", "layers", "party_heads", "stack")
 """Modules there that no setting names. They count through the components that import them."""
 
 Token = Mapping[str, str]

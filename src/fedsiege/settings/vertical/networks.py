@@ -37,7 +37,7 @@ class ResNet(_Network):
     blocks: Annotated[Count, Field(le=18)] = 3
     embedding: Width = 10
     compiled: bool = added_later(False)
-    """On a CPU, train through `torch.compile`. That is quicker, and rounds differently."""
+    """On a CPU in float32, use compiled kernels. They are quicker, and round differently."""
 
     needs_images = True
 

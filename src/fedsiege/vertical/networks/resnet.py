@@ -58,8 +58,8 @@ class Block(nn.Module):
             x = functional.avg_pool2d(x, kernel_size=1, stride=2)
             per_run = x.permute(0, 2, 3, 1).unflatten(3, (self.runs, -1))
             x = functional.pad(per_run, (self.padding, self.padding)).flatten(3).permute(0, 3, 1, 2)
-        y = self.second(y, compiled, shortcut=x)
-        return y
+        result: Tensor = self.second(y, compiled, shortcut=x)
+        return result
 
 
 class StackedResNet(nn.Module):
