@@ -13,7 +13,6 @@ from torch import nn
 from fedsiege.data.features import partition
 from fedsiege.data.images import folders
 from fedsiege.papers.cc_vfed import ATTACKS
-from fedsiege.report.figures import png
 from fedsiege.settings.vertical.grid import entries
 from fedsiege.settings.vertical.study import VerticalStudy
 from fedsiege.vertical.party.adversary import Adversary
@@ -41,5 +40,6 @@ for line, (columns, cell) in zip(grid, cells, strict=True):
             axes.imshow(strip.permute(1, 2, 0))
             axes.set(xticks=[], yticks=[], title=party if cell is cells[0][1] else "")
     line[0].set_ylabel(columns["attack"], rotation=0, ha="right", va="center")
-note = f"CIFAR-10 (Krizhevsky, Nair and Hinton); {source.origin}."
-Path(sys.argv[2]).write_bytes(png(figure, "Each party's input when B attacks", note))
+figure.suptitle("Each party's input when B attacks")
+figure.supxlabel(f"CIFAR-10 (Krizhevsky, Nair and Hinton); {source.origin}.", size=9, color="0.3")
+figure.savefig(sys.argv[2], dpi=110)

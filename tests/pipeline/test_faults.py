@@ -83,6 +83,7 @@ def test_a_worker_that_outlives_its_orchestrator_is_waited_for(project, unbroken
     assert project.results() == unbroken[2]
 
 
+@pytest.mark.orchestrated
 @pytest.mark.parametrize("command", [RUN, SNAKEMAKE], ids=["run", "snakemake"])
 def test_ctrl_c(project, unbroken, command):
     process = training(project, *command)
@@ -142,6 +143,7 @@ def test_a_truncated_result_is_trained_again_and_an_altered_one_is_never_used(pr
     assert not cut.exists()
 
 
+@pytest.mark.orchestrated
 def test_two_pipelines_started_at_once(project, unbroken):
     both = [project.start(*SNAKEMAKE) for _ in range(2)]
     output = "".join(process.communicate(timeout=300)[0] for process in both)
@@ -151,6 +153,7 @@ def test_two_pipelines_started_at_once(project, unbroken):
     assert sorted(project.tracked()) == sorted(unbroken[0].runs())
 
 
+@pytest.mark.orchestrated
 def test_an_unreachable_mlflow_server(project, unbroken):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))  # ours, and never listening

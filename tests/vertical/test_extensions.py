@@ -9,6 +9,7 @@ import torch
 from builders import ROOT, carry_out, computed, data_for, fedsiege, plan_of
 from fedsiege.errors import UserError
 from fedsiege.settings.files import load
+from fedsiege.settings.vertical.grid import entries
 from fedsiege.vertical.model import Run
 from fedsiege.vertical.plugins import entry_point
 from fedsiege.vertical.trainer import Trainer
@@ -55,7 +56,7 @@ def test_an_own_copy_of_the_sign_flip_trains_to_the_same_weights(tmp_path, store
 
 
 def test_a_stacked_custom_network_is_the_plain_module(folder):
-    cell = next(load(folder / "study.yaml").studies["study"].entries()).cell
+    cell = next(entries(load(folder / "study.yaml").studies["study"])).cell
     data = data_for(cell)
     party = Trainer([Run(cell, 0)], data).model.honest["A"]
     build, options = entry_point(cell.network)
