@@ -144,7 +144,9 @@ studies:
     attacks: [none, random, {name: sign_flip, c: 0.1}]
     attackers: [B]
     defenses: *image_defenses
-    training: {epochs: 12, milestones: [8, 11]}
+    # bfloat16 is slow on a CPU without AMX or AVX-512 BF16. There, write float32, which uses the
+    # compiled kernels.
+    training: {epochs: 12, milestones: [8, 11], precision: bfloat16}
 
   cifar10_short_audit:
     <<: *short
