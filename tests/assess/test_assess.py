@@ -55,6 +55,7 @@ def predicted(store, key, *files, test_rows=False):
     return pd.read_csv("p.csv", dtype={"customer_id": str}).set_index("customer_id"), lines
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path):
     shutil.copytree(FILES, tmp_path / "examples/tutorial", ignore=shutil.ignore_patterns("out"))
     script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S))
@@ -76,6 +77,7 @@ def test_the_tutorial(tmp_path):
     assert not (out.parent / "mlflow.db").exists()
 
 
+@pytest.mark.slow
 def test_predict_reproduces_each_runs_own_test_score(folder, store):
     defenses = ["none", "oracle", "cc_vfed", "party_dropout", "autoencoder", "median_vote", "audit"]
     runs = trained(folder, store, attacks=["sign_flip"], attackers="shop", defenses=defenses)
@@ -165,6 +167,7 @@ class Page(HTMLParser):
         self.words.append(data)
 
 
+@pytest.mark.slow
 def test_names_stay_text_and_the_report_needs_no_network(folder, store):
     names = ["<script>", "=cmd()", "a_b&c", "../x", "$\\frac$"]
     shop = text("shop.csv").assign(**{"<img src=x>": ""})
@@ -207,6 +210,7 @@ def test_assess_names_a_mistake_before_it_writes_anything(folder):
         party_files.named_files(["bank.csv", "./bank.csv"])
 
 
+@pytest.mark.slow
 def test_the_python_interface_returns_the_results(folder):
     study = {"dataset": DATASET, "seeds": range(2), "training": {"epochs": 2}}
     runs = package.run_study(study, "out")
@@ -235,6 +239,7 @@ def test_assess_leaves_an_input_with_a_results_name_alone(folder):
     assert contents(folder) == before
 
 
+@pytest.mark.slow
 def test_no_result_can_take_an_inputs_place(folder, store):
     trained(folder, store, attacks=["none", "sign_flip"], defenses=["none", "oracle", "audit"])
     names = {file.name for file in folder.glob("out/[!.]*")}
@@ -259,6 +264,7 @@ def test_a_study_refuses_an_input_that_links_to_a_results_path(folder):
     assert contents(folder) == before
 
 
+@pytest.mark.slow
 def test_an_edited_summary_is_kept_and_an_unedited_one_is_replaced(folder, store, capsys):
     summary = folder / "out/summary.md"
     trained(folder, store)

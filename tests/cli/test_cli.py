@@ -15,6 +15,7 @@ training: {epochs: 2}
 """
 
 
+@pytest.mark.slow
 def test_run_writes_results_and_tracks_only_when_asked(tmp_path):
     (tmp_path / "my study.yaml").write_text(STUDY)
     out = tmp_path / "out $(x) 'y'"

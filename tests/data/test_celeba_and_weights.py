@@ -80,6 +80,7 @@ def imagenet():
     return mobilenet_v2().state_dict()
 
 
+@pytest.mark.slow
 def test_celeba_end_to_end_with_a_pretrained_mobilenet(faces, imagenet, tmp_path, store):
     save_file(imagenet, tmp_path / "mine.safetensors")
     study = {

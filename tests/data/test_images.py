@@ -227,6 +227,7 @@ def test_images_train_and_their_content_alone_decides_the_keys(folder, tmp_path,
     assert plan("moved").runs() != first.runs()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not JPEG_COPY.exists(), reason="needs a JPEG copy of CIFAR-10")
 def test_a_real_jpeg_copy():
     source = folders.read(JPEG_COPY)

@@ -81,6 +81,7 @@ SAVED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", SAVED)
 def test_a_file_as_people_save_it_gives_the_clean_features(form):
     same(read(), read(SAVED[form](table("bank"))))

@@ -66,6 +66,7 @@ def edit(tmp_path, monkeypatch):
         cache.cache_clear()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "old", "new", "expected"),
     [

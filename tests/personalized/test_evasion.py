@@ -140,6 +140,7 @@ def square_search(model, images, labels, epsilon):
     return (images + change).clamp(0, 1)
 
 
+@pytest.mark.slow
 def test_gradients_are_not_masked(victim):
     model, test, accuracy = victim
     before = {name: value.clone() for name, value in model.clients.models.items()}

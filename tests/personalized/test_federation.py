@@ -31,6 +31,7 @@ def plain_clients(cell, ours, train):
     return [plain.Client(x, y, components, cell.training) for x, y in owned]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", ["mlp", "cnn"])
 @pytest.mark.parametrize("method", ["local", "fedavg", "fedem", "local_adv", "fat", "pfeddef"])
 def test_matches_the_plain_loop_round_by_round(method, network):

@@ -117,6 +117,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, store, monkeypa
     assert rounds == [0, 1, 2, 3, 3, 4]
 
 
+@pytest.mark.slow
 def test_results_and_mlflow_hold_every_threat(tmp_path, store, monkeypatch):
     plan = plan_of(tmp_path, STUDY | {"seeds": 2})
     carry_out(plan, store)

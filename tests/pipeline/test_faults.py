@@ -57,6 +57,7 @@ def training(project, *command):
     return process
 
 
+@pytest.mark.slow
 def test_a_killed_worker(project, unbroken):
     process = training(project, *UNTRACKED)
     (worker,) = psutil.Process(process.pid).children()
@@ -69,6 +70,7 @@ def test_a_killed_worker(project, unbroken):
     assert project.results() == unbroken[2]
 
 
+@pytest.mark.slow
 def test_a_worker_that_outlives_its_orchestrator_is_waited_for(project, unbroken):
     process = training(project, *UNTRACKED)
     (worker,) = psutil.Process(process.pid).children()
@@ -96,6 +98,7 @@ def test_ctrl_c(project, unbroken, command):
     assert sorted(project.tracked()) == sorted(unbroken[0].runs())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["checkpoints", "finished", "tiny"])
 def test_a_full_disk(project, unbroken, monkeypatch, folder):
     plan, store, write, room = (
@@ -128,6 +131,7 @@ def test_a_full_disk(project, unbroken, monkeypatch, folder):
     assert project.results() == unbroken[2]
 
 
+@pytest.mark.slow
 def test_a_truncated_result_is_trained_again_and_an_altered_one_is_never_used(project, unbroken):
     plan, whole, expected = unbroken
     shutil.copytree(whole.root, project.store.root, dirs_exist_ok=True)
@@ -190,6 +194,7 @@ def test_finite_weights_whose_answers_overflow_have_diverged(tmp_path, store, st
     assert record.result["diverged"]
 
 
+@pytest.mark.slow
 def test_a_run_that_diverges_is_counted_and_spares_its_stack(tmp_path, store, unbroken):
     # The inputs overflow, so that diverging does not hang on how a CPU rounds.
     attacks = [*STUDY["attacks"], {"name": "sign_flip", "c": 3e38, "label": "huge"}]

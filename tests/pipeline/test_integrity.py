@@ -43,6 +43,7 @@ def plugin(folder, code):
     return {"name": "custom", "file": str(folder / "mine.py")}
 
 
+@pytest.mark.slow
 def test_an_attack_that_edits_its_table_reaches_no_other_run(tmp_path, store):
     own = plugin(tmp_path, EDITS_ITS_TABLE)
     together = plan_of(tmp_path, STUDY | {"attacks": [own, "sign_flip"], "seeds": 2})
@@ -53,6 +54,7 @@ def test_an_attack_that_edits_its_table_reaches_no_other_run(tmp_path, store):
         assert record.checksum == checksums[record.key]
 
 
+@pytest.mark.slow
 def test_a_defense_with_a_global_counter_starts_afresh_in_each_run(tmp_path, store):
     own = plugin(tmp_path, COUNTS_ITS_CALLS)
     twins = [own | {"options": {"unused": number}} for number in (1, 2)]
@@ -92,6 +94,7 @@ def test_a_model_without_its_defenses_tensors_or_its_partition_is_refused(tmp_pa
         infer(store, record.key, features, None, [])
 
 
+@pytest.mark.slow
 def test_an_emptied_job_file_is_named_and_then_written_again(tmp_path, store):
     plan = plan_of(tmp_path, STUDY)
     (record,) = carry_out(plan, store)
@@ -106,6 +109,7 @@ def test_an_emptied_job_file_is_named_and_then_written_again(tmp_path, store):
     assert store.record(record.key).checksum == record.checksum
 
 
+@pytest.mark.slow
 def test_an_attack_of_the_wrong_shape_is_named_and_the_other_runs_get_tables(tmp_path, store):
     (other,) = carry_out(plan_of(tmp_path, STUDY), store)
     own = plugin(tmp_path, "def attack(inputs, view, options): return inputs[0]")
@@ -121,6 +125,7 @@ def test_an_attack_of_the_wrong_shape_is_named_and_the_other_runs_get_tables(tmp
     assert (tmp_path / "out/summary.md").exists()
 
 
+@pytest.mark.slow
 def test_a_study_in_slices_exits_with_75_until_it_equals_an_unbroken_one(tmp_path, store):
     plan, whole = plan_of(tmp_path, STUDY | {"training": {"epochs": 3}}), tmp_path / "whole"
     (expected,) = carry_out(plan, store)

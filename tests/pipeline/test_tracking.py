@@ -10,6 +10,7 @@ from fedsiege.pipeline.mlflow_mirror import Mirror
 from interruptions import STUDY, interrupt
 
 
+@pytest.mark.slow
 def test_curves_arrive_during_training_and_nothing_is_logged_twice(tmp_path, store, monkeypatch):
     uri = f"sqlite:///{tmp_path}/mlflow.db"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
@@ -68,6 +69,7 @@ connect().search_experiments()
 """
 
 
+@pytest.mark.slow
 def test_a_kill_while_the_database_is_made_does_no_harm(tmp_path, store, monkeypatch):
     uri = f"sqlite:///{tmp_path}/mlflow.db?timeout=30"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)

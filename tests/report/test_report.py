@@ -155,6 +155,7 @@ def test_claims_use_the_cells_that_were_run_and_keep_reduced_runs_apart(suite):
     assert len(claims) == 2 * len(full)
 
 
+@pytest.mark.slow
 def test_a_study_that_fills_none_of_the_papers_tables_gets_none(tmp_path, store):
     early = {"name": "sign_flip", "start_epoch": 0}
     plan = plan_of(tmp_path, {"dataset": "bcw", "attacks": ["none", "drift", early]})

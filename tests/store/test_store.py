@@ -55,6 +55,7 @@ def test_every_file_of_format_1_opens(released):
     assert released.checkpoint(started)[0].progress == 2
 
 
+@pytest.mark.slow
 def test_format_1_gives_the_results_that_it_gave(released):
     build(released.outline("3f6ca30ab2e8"), released, Path("now"))
     for study in ("own", "bcw", "clients"):

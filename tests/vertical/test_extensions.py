@@ -22,6 +22,7 @@ def folder(tmp_path):
     return shutil.copytree(ROOT / "examples/extensions", tmp_path / "mine")
 
 
+@pytest.mark.slow
 def test_the_example_runs_and_its_code_is_part_of_the_key(folder):
     def trains():
         done = fedsiege("run", "study.yaml", "--out", "out", "--no-track", cwd=folder)

@@ -108,6 +108,7 @@ def compare_step_by_step(grid, rows, tolerance=1e-9):
     return flags
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("parties", "activation"), [(2, "elu"), (3, "relu")])
 @pytest.mark.parametrize("defense", ["none", *VARIANTS], ids=str)
 def test_matches_the_plain_implementation(defense, parties, activation):
@@ -121,6 +122,7 @@ def test_matches_the_plain_implementation(defense, parties, activation):
     assert (compare_step_by_step(grid, rows=106) > 0) == (defense != "none")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reading", READINGS, ids=str)
 def test_each_reading_matches_and_matters(reading):
     def grid(changes):
@@ -144,6 +146,7 @@ def test_matches_with_colluders_and_two_flagged(ties):
     assert compare_step_by_step(grid, rows=106) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("defense", ["none", VARIANTS[3]], ids=str)
 def test_stacked_resnets_match_separate_ones(defense):
     grid = cells(
@@ -191,6 +194,7 @@ def train(runs, rows=None):
     return trainer.state() | points[-1] | {"attacked": trainer.accuracy(attacked=True)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -33,6 +33,7 @@ IMAGES = STUDY | {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("study", [STUDY, IMAGES], ids=["mlp", "resnet"])
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, store, monkeypatch, study):
     plan = plan_of(tmp_path, study)
@@ -145,6 +146,7 @@ def test_runs_train_alone_if_a_padded_stack_is_too_large(rows, columns, classes,
     assert (stack_size(cell, data, Compute(memory_gb=1000)) == 1) == (width == 1)
 
 
+@pytest.mark.slow
 def test_runs_that_train_alone_resume_exactly_and_match_a_stack(tmp_path, store, monkeypatch):
     precise = STUDY | {"training": {"epochs": 4, "milestones": [], "precision": "float64"}}
     plan = plan_of(tmp_path, precise | {"seeds": 1, "defenses": ["cc_vfed", "audit"]})

@@ -43,6 +43,7 @@ def sent(attack, dataset="bcw", epoch=5, split="train"):
     return honest.embed(ROWS, moment), hostile.embed(ROWS, moment)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dataset", ["bcw", "digits"])
 @pytest.mark.parametrize("name", names_of("attacks")[1:])
 def test_every_attack_changes_only_its_own_runs_and_only_once_started(name, dataset):

@@ -57,6 +57,7 @@ def test_it_catches_an_attack_that_had_no_clean_epoch_to_differ_from():
     assert (named(verdicts), accuracy > 0.92) == ({"C"}, True)
 
 
+@pytest.mark.slow
 def test_it_finds_a_hostile_majority_among_16_parties_without_trying_every_subset(monkeypatch):
     fits, fit = [], heads.fit
     monkeypatch.setattr(heads, "fit", lambda *given: fits.append(1) or fit(*given))
@@ -65,6 +66,7 @@ def test_it_finds_a_hostile_majority_among_16_parties_without_trying_every_subse
     assert len(fits) <= 2 * 16 * 17
 
 
+@pytest.mark.slow
 def test_a_useless_party_is_not_accused():
     def noise(data):
         for split in (data.train, data.test):
@@ -75,6 +77,7 @@ def test_a_useless_party_is_not_accused():
     assert standings == {("trusted", "useless", "trusted")}
 
 
+@pytest.mark.slow
 def test_the_check_at_inference_answers_an_ambush_among_three_parties():
     (checked,) = audited(["ambush"])
     (blind,) = audited(["ambush"], defenses={"name": "audit", "checks_inference": False})

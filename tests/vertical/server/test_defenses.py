@@ -20,6 +20,7 @@ def grid(defense, epochs=4, attacks=("none", FLIP, "gaussian_output", "ambush"),
     return cells(attacks=list(attacks), defenses=[defense], **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("defense", EVERY)
 def test_every_defense_learns_resumes_and_is_independent_of_its_stack(defense):
     runs = [Run(cell, seed) for cell in grid(defense) for seed in range(9)]
