@@ -151,7 +151,7 @@ def test_claims_use_the_cells_that_were_run_and_keep_reduced_runs_apart(suite):
     assert float(harm.difference) == pytest.approx(means["'=$x^$ <b>"] - means["none"])
     assert float(harm.published) == pytest.approx(0.1329 - 0.9371)
     assert (harm.verdict, harm.seeds, harm.cells_run, harm.cells) == ("holds", 3, 1, 4)
-    assert full.verdict["It does so with three parties"] == "not run"
+    assert full.verdict["CC-VFed wins accuracy back with three parties too"] == "not run"
     assert len(claims) == 2 * len(full)
 
 

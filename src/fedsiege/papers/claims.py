@@ -71,13 +71,12 @@ def _about_the_defense(best: Experiment) -> list[Claim]:
 
     found = [claim("CC-VFed wins accuracy back under sign flips", "higher", best, _FLIPS)]
     if best.dataset == "bcw":  # the paper does not claim this for images
-        found += [
-            claim("It does so with three parties", "higher", replace(best, parties=3), _FLIPS)
-        ]
+        text = "CC-VFed wins accuracy back with three parties too"
+        found.append(claim(text, "higher", replace(best, parties=3), _FLIPS))
     return [
         *found,
-        claim("It costs little when nobody attacks", "no_worse", best, _CLEAN),
-        claim("It costs little under random and permuted inputs", "no_worse", best, _NOISY),
+        claim("CC-VFed costs little when nobody attacks", "no_worse", best, _CLEAN),
+        claim("CC-VFed costs little under random and permuted inputs", "no_worse", best, _NOISY),
     ]
 
 
@@ -93,10 +92,9 @@ def _about_variants(best: Experiment) -> list[Claim]:
         for variant, uses in _USES.items()
         if variant != best.defense
     ]
-    texts = {3: "With three parties, an ELU server defends better than a ReLU one"}
-    if best.dataset == "bcw":
-        texts[2] = "So it does with two parties"
-    for parties, text in texts.items():
+    counts = {2: "two", 3: "three"} if best.dataset == "bcw" else {3: "three"}
+    for parties, count in counts.items():
+        text = f"With {count} parties, an ELU server defends better than a ReLU one"
         elu = replace(best, parties=parties)
         pairs = _paired(elu, replace(elu, activation="relu"), _ALL)
         found.append(Claim(text, "ELU less ReLU", "higher", pairs))
@@ -126,17 +124,17 @@ def of_pfeddef() -> list[Claim]:
             [(attacked, PosterCell("FedAvg", "accuracy"))],
         ),
         Claim(
-            "It does more harm than an outsider can",
+            "A client does more harm than an outsider can",
             "adv. accuracy, internal less external",
             "lower",
             [(attacked, attacked._replace(threat="external"))],
         ),
         between("Training alone is less accurate", "Local", "lower", "FedAvg", "accuracy"),
         between("Personal models are more accurate", "FedEM", "higher", "FedAvg", "accuracy"),
-        between("They weaken the attack", "FedEM", "higher", "FedAvg", "adv_accuracy"),
-        between("They weaken the targeted attack", "FedEM", "lower", "FedAvg", "target_hit"),
+        between("Personal models weaken the attack", "FedEM", "higher", "FedAvg", "adv_accuracy"),
+        between("Personal models weaken targeting", "FedEM", "lower", "FedAvg", "target_hit"),
         between("pFedDef is more robust than FedEM", "pFedDef", "higher", "FedEM", "adv_accuracy"),
-        between("It is more robust than FAT", "pFedDef", "higher", "FAT", "adv_accuracy"),
-        between("It is about as accurate as FAT", "pFedDef", "no_worse", "FAT", "accuracy"),
+        between("pFedDef is more robust than FAT", "pFedDef", "higher", "FAT", "adv_accuracy"),
+        between("pFedDef is about as accurate as FAT", "pFedDef", "no_worse", "FAT", "accuracy"),
         between("Propagation adds robustness", "Prop.", "higher", "No Prop.", "adv_accuracy"),
     ]

@@ -1,17 +1,20 @@
 """The attack-by-defense table, ready for a paper."""
 
 import re
+import textwrap
 
 from fedsiege.analysis import parties
 from fedsiege.analysis.board import Board, cases
 from fedsiege.analysis.statistics import SCORE_NAMES, points
 from fedsiege.papers.cc_vfed import Condition
-from fedsiege.report.charts import wrapped
 from fedsiege.report.formats import latex_text
 
 
 def _stacked(text: str, width: int) -> str:
-    lines = [latex_text(line) for line in wrapped(text, width).splitlines()]
+    """A line can end at a space, an opening bracket or an underscore, and never inside a word."""
+    spaced = re.sub(r"([(_])", r"\1 ", text)
+    wrapped = textwrap.wrap(spaced, width, break_long_words=False)
+    lines = [latex_text(re.sub(r"([(_]) ", r"\1", line)) for line in wrapped]
     return lines[0] if len(lines) == 1 else r"\shortstack[l]{" + r"\\".join(lines) + "}"
 
 
@@ -37,7 +40,7 @@ def table(board: Board, study: str, caveat: str) -> str:
         f"a significant lead; controls do not compete. {caveat}"
     )
     label = "-".join(re.findall(r"[a-z0-9]+", f"{study} {board.title}".lower()))
-    header = [_stacked(name.replace("_", "_ "), 9).replace("_ ", "_") for name in board.defenses]
+    header = [_stacked(name, 9) for name in board.defenses]
     groups = board.attack_groups()
     lines = [
         r"% Needs \usepackage{booktabs}",

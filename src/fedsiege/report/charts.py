@@ -109,6 +109,8 @@ def _whole(chart: Chart) -> Figure:
     if layout := figure.get_layout_engine():
         layout.execute(figure)
     figure.set_layout_engine(None)
+    for legend in figure.legends:  # or it would follow the picture's edge into a note below
+        legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
     return figure
 
 

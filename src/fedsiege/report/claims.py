@@ -57,7 +57,7 @@ def table(evidence: Evidence, title: str | None = None) -> TextTable:
         )
     elif evidence.compared_with != evidence.dataset:
         theirs += f", {_DATASETS[evidence.compared_with]}"
-    header = ["Claim", "Verdict", "Ours", theirs, "Difference"]
+    header = ["Claim", "Verdict", "Ours", theirs, "What is compared"]
     rows = [_row(judgment) for judgment in judgments]
     return TextTable(title or f"Claims of {setting(evidence)}", header, [rows], note.strip())
 

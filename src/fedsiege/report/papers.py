@@ -51,7 +51,7 @@ def on_cc_vfed(each: Sequence[VerticalEvidence]) -> PaperPart:
     for evidence in (own for own in each if not own.caveat):
         if tally := reproduction.tally(evidence):
             name = cc_vfed.DATASETS[evidence.dataset]
-            part.in_short.insert(1, f"Its published {name} tables ({tally}).")
+            part.in_short.insert(1, f"Its published {name} tables, against our seeds ({tally}).")
         part.reproduction += reproduction.table(evidence) + reproduction.readings_table(evidence)
         if tables := numbered.tables(evidence):
             part.tables |= {f"Table {number}": table for number, table in tables.items()}
