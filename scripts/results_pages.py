@@ -3,17 +3,20 @@
     python scripts/results_pages.py                    # from docs/data/
     python scripts/results_pages.py --keep NAME RESULTS  # first copy a suite's runs there
 
-A table stands between the comments `<!-- KIND NAME -->` and `<!-- end -->`.
+A table or a rule stands between the comments `<!-- KIND NAME -->` and `<!-- end -->`.
 """
 
 import argparse
 import re
+import textwrap
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
+from fedsiege.analysis import reproduction as matching
+from fedsiege.analysis import verdicts
 from fedsiege.analysis.evidence import PersonalizedEvidence, VerticalEvidence
 from fedsiege.analysis.statistics import CellScores, Estimate
 from fedsiege.papers import cc_vfed, pfeddef
@@ -133,11 +136,14 @@ TABLES = {
     "table_3": lambda name: numbered.tables(evidence(name))[3],
     "methods": methods_table,
 }
+RULES = {"claims": verdicts.RULE, "reproduction": matching.RULE}
 
 
 def filled(text):
     def block(found):
         opening, kind, name, closing = found.groups()
+        if kind == "rule":
+            return f"{opening}{textwrap.fill(RULES[name], 120)}\n{closing}"
         return f"{opening}{TABLES[kind](name).markdown_rows()}\n{closing}"
 
     return BLOCK.sub(block, text)
