@@ -18,7 +18,7 @@ import pandas as pd
 from fedsiege.analysis import reproduction as matching
 from fedsiege.analysis import verdicts
 from fedsiege.analysis.evidence import PersonalizedEvidence, VerticalEvidence
-from fedsiege.analysis.statistics import CellScores, Estimate
+from fedsiege.analysis.statistics import CellScores, Estimate, points
 from fedsiege.papers import cc_vfed, pfeddef
 from fedsiege.papers.departures import poster_role
 from fedsiege.report import cc_vfed as numbered
@@ -65,11 +65,18 @@ def _one_row_per_cell(runs):
 
 
 def keep(name, results):
-    each = {study: _study_runs(results / study) for study in studies(name)}
-    runs = pd.concat(each, names=["study"]).reset_index("study")
+    """Long runs add up over time: those that the file has, and these results lack, stay."""
+    file = ROOT / f"docs/data/{name}.csv"
+    begun = [study for study in studies(name) if (results / study / "provenance.csv").exists()]
+    runs = pd.concat({study: _study_runs(results / study) for study in begun}, names=["study"])
+    runs = runs.reset_index("study")
     if name.startswith("bcw"):
         runs = _one_row_per_cell(runs)
-    (ROOT / f"docs/data/{name}.csv").write_bytes(csv_bytes(runs.round(5)))
+    elif file.exists():
+        both = pd.concat([pd.read_csv(file), runs])
+        run = both.filter(["study", *CELL, "method", "seed", "evaluation"]).columns
+        runs = both.drop_duplicates(list(run), keep="last")
+    file.write_bytes(csv_bytes(runs.round(5)))
 
 
 @cache
@@ -126,7 +133,25 @@ def methods_table(name):
     for method, own in _main_runs(name).groupby("method", sort=False):
         samples = (own[score][own.evaluation == threat] for threat, score in columns.values())
         rows.append([method, *(Estimate.of(sample).percent() for sample in samples)])
-    return TextTable("", ["Method", *columns], [rows])
+    return TextTable("", ["Method (reduced, JPEG)", *columns], [rows])
+
+
+def runs_table(name):
+    """Each cell of a suite with one seed, beside the paper's value for the whole schedule."""
+    runs, rows = dict(list(data(name).groupby(CELL))), []
+    for study in studies(name).values():
+        published = cc_vfed.published(study.dataset.name)
+        for entry in entries(study):
+            own = runs.get(tuple(entry.columns[column] for column in CELL))
+            theirs = published.get(cc_vfed.cell_of(entry, study))
+            row = [entry.columns["attack"], entry.cell.defense.name]
+            row += ["not run" if own is None else points(own.accuracy.item())]
+            row += ["" if theirs is None else points(theirs)]
+            flags = own is not None and entry.cell.defense.name != "none"
+            row += [f"{own[f'flagged_{party}'].item():.0%}" if flags else "" for party in "AB"]
+            rows.append(row)
+    header = ["Attack by B", "Defense", "Ours (shortened, JPEG)", "Published"]
+    return TextTable("", [*header, "Batches that flagged A", "… B"], [rows])
 
 
 TABLES = {
@@ -135,6 +160,7 @@ TABLES = {
     "readings": lambda name: reproduction.readings_table(evidence(name))[0],
     "table_3": lambda name: numbered.tables(evidence(name))[3],
     "methods": methods_table,
+    "runs": runs_table,
 }
 RULES = {"claims": verdicts.RULE, "reproduction": matching.RULE}
 

@@ -105,6 +105,7 @@ def test_the_latex_table_marks_the_best_defense_that_is_no_control(out):
     assert all(word in latex for word in (r"\toprule", r"\label{tab:study-bcw-3-parties-elu}"))
 
 
+@pytest.mark.slow
 def test_the_oracle_has_no_published_value(tmp_path, store):
     plan = plan_of(tmp_path, {"dataset": "bcw", "attacks": "none", "defenses": ["none", "oracle"]})
     carry_out(plan, store)

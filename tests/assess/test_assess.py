@@ -89,6 +89,7 @@ def test_predict_reproduces_each_runs_own_test_score(folder, store):
         assert roc_auc_score(truth, found.probability_yes) == pytest.approx(run.auc, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_predict_does_without_a_party_that_audit_distrusts(folder, store):
     flip = {"name": "sign_flip", "start_epoch": 0}
     (run,) = trained(folder, store, attacks=[flip], attackers="shop", defenses="audit").itertuples()
@@ -98,6 +99,7 @@ def test_predict_does_without_a_party_that_audit_distrusts(folder, store):
     pd.testing.assert_frame_equal(both, predicted(store, run.key, "bank=bank_new.csv")[0])
 
 
+@pytest.mark.slow
 def test_a_row_is_scored_alike_alone_and_among_others(folder, store):
     (run,) = trained(folder, store, defenses="audit").itertuples()
     everyone, _ = predicted(store, run.key, "bank.csv", "shop.csv")
@@ -119,6 +121,7 @@ def test_a_row_is_scored_alike_alone_and_among_others(folder, store):
         predicted(store, run.key, "bank.csv", "shop.csv")
 
 
+@pytest.mark.slow
 def test_the_joint_model_is_as_good_as_logistic_regression(folder, store):
     runs = trained(folder, store, training={}, seeds=3)
     test = predicted(store, runs.key[0], "bank.csv", "shop.csv", test_rows=True)[0].index
@@ -133,6 +136,7 @@ def test_the_joint_model_is_as_good_as_logistic_regression(folder, store):
     )
 
 
+@pytest.mark.slow
 def test_a_last_batch_of_one_row_trains(folder, store):
     runs = trained(
         folder, store, training={"epochs": 6, "batch_size": 809}, defenses=["none", "audit"]
@@ -195,6 +199,7 @@ def test_names_stay_text_and_the_report_needs_no_network(folder, store):
         assert not cells.str.startswith("=").any(), file
 
 
+@pytest.mark.slow
 def test_assess_names_a_mistake_before_it_writes_anything(folder):
     done = fedsiege(
         *("assess", "bank.csv", "shop.csv", "--id", "customer", "--label", "defaulted"),
@@ -226,6 +231,7 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
+@pytest.mark.slow
 def test_assess_leaves_an_input_with_a_results_name_alone(folder):
     Path("bank.csv").rename("data.csv")
     before = contents(folder)
@@ -281,6 +287,7 @@ def test_an_edited_summary_is_kept_and_an_unedited_one_is_replaced(folder, store
     assert {file.name: file.read_bytes() for file in folder.glob("out/*.old*")} == edits
 
 
+@pytest.mark.slow
 def test_predict_names_a_missing_partition_file(folder, store):
     (key,) = trained(folder, store).key
     partition = store.file(store.record(key).parents["data"])
@@ -290,6 +297,7 @@ def test_predict_names_a_missing_partition_file(folder, store):
     assert not Path("p.csv").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edited", [True, False])
 def test_an_input_edited_during_training_gives_a_notice(folder, store, monkeypatch, capsys, edited):
     study = {"dataset": DATASET, "training": {"epochs": 2}}

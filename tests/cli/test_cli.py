@@ -39,6 +39,7 @@ def test_run_writes_results_and_tracks_only_when_asked(tmp_path):
     assert sqlite3.connect(tmp_path / "mlflow.db").execute(query).fetchall() == [("my study", 3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("study", "out", "message"),
     [

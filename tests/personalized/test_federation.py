@@ -171,6 +171,7 @@ def test_components_share_a_backbone_and_differ_in_their_heads():
     assert not torch.equal(start["model.10.weight"][0], start["model.10.weight"][2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fast_kernels", [False, True])
 def test_stacked_mobilenets_match_torchvisions(fast_kernels):
     from torchvision.models import mobilenet_v2

@@ -97,6 +97,7 @@ def test_a_mistake_is_named(tmp_path, changes, message):
         plan_of(tmp_path, STUDY | changes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", ["mlp", "cnn"])
 def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, store, monkeypatch, network):
     study = STUDY | {"methods": "pfeddef", "network": network, "threats": []}
@@ -162,6 +163,7 @@ def test_the_surrogate_can_have_another_network(tmp_path, store):
     assert unlike.result["adv_accuracy"] != alike.result["adv_accuracy"]
 
 
+@pytest.mark.slow
 def test_a_diverged_run_is_counted_and_scores_nothing(tmp_path, store):
     training = {"rounds": 5, "learning_rate": 1000, "weight_decay": 1e6}
     plan = plan_of(tmp_path, STUDY | {"training": training, "threats": []})
@@ -170,6 +172,7 @@ def test_a_diverged_run_is_counted_and_scores_nothing(tmp_path, store):
     assert pd.read_csv(tmp_path / "results.csv")["accuracy"].tolist() == [0, 0]
 
 
+@pytest.mark.slow
 def test_a_variant_of_a_method_is_not_compared_as_the_method(tmp_path, store):
     variants = [{"name": "fedem", "learning_rate": 1e-6}, {"name": "pfeddef", "share": 0}]
     plan = plan_of(tmp_path, STUDY | {"methods": ["fedavg", "fedem", *variants], "threats": []})

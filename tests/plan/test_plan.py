@@ -47,6 +47,7 @@ def test_a_change_of_settings_reaches_only_what_it_affects(tmp_path, changes, ex
     assert new_nodes(plan_of(tmp_path, STUDY), plan_of(tmp_path, STUDY | changes)) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "addition", "expected"),
     [

@@ -191,6 +191,7 @@ def test_a_run_on_other_files_than_the_official_ones_matches_no_cell(suite):
     assert published_value(record) is None
 
 
+@pytest.mark.slow
 def test_a_diverged_run_is_counted_and_shown(tmp_path, store):
     attacks = [{"name": "sign_flip", "c": 1e38}]
     study = {"dataset": "bcw", "attacks": attacks, "attackers": "A", "training": {"epochs": 2}}

@@ -31,6 +31,7 @@ def assert_same_with_gradients(ours, theirs, inputs):
         assert (got - wanted).abs().max() < 3e-5 * wanted.abs().max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_convolution_is_pytorchs(shape):
     inputs = images, weights = random(shape, (shape[1], shape[1], 3, 3))

@@ -134,6 +134,7 @@ def test_each_reading_matches_and_matters(reading):
     assert not torch.equal(default["server.0.running_mean"], changed["server.0.running_mean"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ties", ["none", "first"])
 def test_matches_with_colluders_and_two_flagged(ties):
     grid = cells(

@@ -45,6 +45,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, store, monkeyp
     assert not store.started()
 
 
+@pytest.mark.slow
 def test_a_damaged_checkpoint_costs_only_its_own_run(tmp_path, store, monkeypatch):
     plan = plan_of(tmp_path, STUDY)
     expected = outcome(carry_out(plan, Store(tmp_path / "other")))
@@ -80,6 +81,7 @@ def test_a_defense_that_starts_in_the_first_epoch_keeps_its_history(tmp_path, st
     assert np.array_equal(history, trainer.state()["defense.history"][0])
 
 
+@pytest.mark.slow
 def test_a_stack_is_halved_until_it_fits(tmp_path, store, monkeypatch, capsys):
     plan = plan_of(tmp_path, STUDY)
     expected = outcome(carry_out(plan, Store(tmp_path / "other")))
@@ -270,6 +272,7 @@ def test_a_listed_gpu_that_torch_cannot_use_stops_the_run(tmp_path, store, monke
     assert not plan.runs() & store.finished()
 
 
+@pytest.mark.slow
 def test_watching_the_studys_score_adds_a_curve_and_changes_nothing(tmp_path, store):
     plain = carry_out(plan_of(tmp_path, STUDY | {"defenses": "audit"}), store)
     watching = plan_of(tmp_path, STUDY | {"defenses": "audit", "score": "auc"})
@@ -279,6 +282,7 @@ def test_watching_the_studys_score_adds_a_curve_and_changes_nothing(tmp_path, st
         assert (after.key, outcome([after])) == (before.key, outcome([before]))
 
 
+@pytest.mark.slow
 def test_a_score_that_the_pretraining_did_not_watch_gets_no_curve(tmp_path, store):
     carry_out(plan_of(tmp_path, STUDY), store)
     records = carry_out(plan_of(tmp_path, STUDY | {"attacks": "drift", "score": "auc"}), store)

@@ -39,6 +39,7 @@ def named(verdicts):
     }
 
 
+@pytest.mark.slow
 def test_it_names_the_attacker_says_since_when_and_keeps_its_accuracy():
     attacks = ["none", FLIP, "sleeper", "random", "cluster_swap", "bursts", "drift", "output_flip"]
     honest, *attacked = (own["clean"] for own in audited(attacks))

@@ -42,6 +42,7 @@ def test_every_defense_learns_resumes_and_is_independent_of_its_stack(defense):
             assert torch.equal(value, together.evaluations[evaluation].scores[name][lanes]), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("defense", EVERY)
 def test_no_defense_learns_from_test_rows(defense):
     runs = [Run(cell, 0) for cell in grid(defense, epochs=2)]
@@ -54,6 +55,7 @@ def test_no_defense_learns_from_test_rows(defense):
     assert all(torch.equal(usual[name], changed[name]) for name in usual)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("defense", EVERY)
 def test_no_defense_waits_for_the_device_in_a_step(defense):
     runs = [Run(cell, 0) for cell in grid(defense, epochs=9)]

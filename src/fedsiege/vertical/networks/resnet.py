@@ -38,7 +38,7 @@ class ConvNorm(nn.Module):
         if compiled:
             return kernels.activate(y, self.norm, shortcut)
         y = self.norm(y)
-        return (y if shortcut is None else y.add_(shortcut)).relu_()
+        return (y if shortcut is None else y.add_(shortcut)).relu_()  # type: ignore[no-any-return]
 
 
 class Block(nn.Module):
