@@ -43,6 +43,7 @@ CELL = ["parties", "activation", "attack", "attacker", "defense"]
 PROVENANCE = ["code", "commit", "python", "torch", "device", "data_origin"]
 
 
+@cache
 def studies(name):
     return load(ROOT / "params.yaml", {"suite": SUITES[name]}).studies
 
@@ -116,6 +117,7 @@ def _personalized(name):
     return PersonalizedEvidence(study.dataset.name, "", samples)
 
 
+@cache
 def evidence(name):
     return _personalized(name) if name.startswith("pfeddef") else _vertical(name)
 
