@@ -340,7 +340,7 @@ studies:
     clients: 8
     split: {rows: 4000, outside_rows: 4000, outsiders: 8, min_rows: 100}
     network: &imagenet {name: mobilenet_v2, hub: timm/mobilenetv2_100.ra_in1k, fast_kernels: true}
-    training: {rounds: 32, batch_size: 32}
+    training: {rounds: 16, batch_size: 32}
     refresh: 4
     attack: {samples: 32}
     methods: [fedavg, fedem, fat, pfeddef]
