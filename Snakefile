@@ -9,8 +9,12 @@ if workflow.remote_exec:
 else:
     # A login node shows no GPU, so a profile's request for one stands for it.
     asked = (workflow.resource_settings.overwrite_resources or {}).get("defended_training", {})
-    remote_gpu = "gpu" in asked and bool(asked["gpu"].value)
-    plan = Workflow(Path("params.yaml"), overrides=config, remote_gpu=remote_gpu)
+    plan = Workflow(
+        Path("params.yaml"),
+        overrides=config,
+        remote_gpu="gpu" in asked and bool(asked["gpu"].value),
+        cores=workflow.resource_settings.cores,
+    )
 FEDSIEGE = plan.command()
 
 
@@ -20,6 +24,10 @@ def parent_jobs(wildcards):
 
 def describe_job(wildcards):
     return plan.describe(wildcards.job)
+
+
+def job_priority(wildcards):
+    return plan.priority(wildcards.job)
 
 
 def time_options(wildcards, resources):
@@ -33,8 +41,6 @@ wildcard_constraints:
 rule all:
     input:
         plan.target("tables", "track"),
-    message:
-        "The results are in results/. `mlflow ui` shows every run."
 
 
 include: "workflow/rules/data.smk"
@@ -43,7 +49,10 @@ include: "workflow/rules/results.smk"
 
 
 onstart:
-    plan.start()
+    plan.start(
+        logs=[str(log) for job in workflow.dag.needrun_jobs() for log in job.log],
+        verbose=workflow.output_settings.verbose or workflow.output_settings.printshellcmds,
+    )
 
 
 onsuccess:

@@ -1,7 +1,8 @@
 # Each stage calls Snakemake, which trains only what the store lacks.
 # FEDSIEGE_CORES and FEDSIEGE_GPUS say how many of each to use.
 vars:
-  - snakemake: snakemake --cores "$(printenv FEDSIEGE_CORES || echo 2)" --resources=gpu="$(printenv FEDSIEGE_GPUS || echo 2)"
+  # DVC runs a command in the user's $SHELL, which may not read sh's syntax. So this is a script.
+  - snakemake: sh workflow/snakemake.sh
 
 stages:
   # Only the planner knows which code and which data files a run depends on, so it always runs.
@@ -50,6 +51,7 @@ stages:
     deps: [results]
 
 metrics:
+  - results/scores.json
   - results/metrics.json
 
 plots:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from fedsiege.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd
+    from torch import nn
 
 PathLike = str | os.PathLike[str]
 
@@ -41,11 +42,42 @@ def run_study(
     else:
         request = load(Path(study))
     store = store or os.environ.get("FEDSIEGE_STORE")
-    plan, folder = local.plan_request(request), Path(store) if store else None
+    plan, folder = local.plan_request(request, jobs=jobs), Path(store) if store else None
     with local.carried_out(plan, local.Options(Path(out), folder, jobs, track)) as results:
         frames = {name: own.frames["results.csv"] for name, own in results.sections.items()}
     joined = pd.concat(frames, names=["study"]).reset_index("study", drop=not request.suite)
     return joined.reset_index(drop=True)
+
+
+def load_model(
+    results: PathLike,
+    *,
+    key: str,
+    store: PathLike | None = None,
+    code: PathLike | Sequence[PathLike] = (),
+) -> "nn.Module":
+    """The model of one run as ordinary PyTorch modules, on the CPU and in evaluation mode.
+
+    `results` is a folder of results, and `key` is from its `results.csv`. `code` names the file of
+    a custom network or defense, which is the only code that is run. Bad input raises `UserError`.
+
+        >>> model = load_model("out", key=runs.key[0])
+        >>> inputs, labels = model.test_data()
+        >>> (model(*inputs).argmax(dim=1) == labels).double().mean()
+    """
+    import torch
+
+    from fedsiege.models import lookup, personalized, vertical
+
+    runs, parts = lookup.find_run(Path(results), key, Path(store) if store else None)
+    files = [code] if isinstance(code, str | os.PathLike) else code
+    task = runs.record(parts["training"]).task
+    with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's generator
+        if task == "vertical.train":
+            return vertical.load(runs, parts["training"], [Path(file) for file in files]).eval()
+        if task == "personalized.train":
+            return personalized.load(runs, parts).eval()
+    raise UserError(f"{key}: is no run, but a {task}. Take a key from results.csv.")
 
 
 def _plain(value: object) -> object:

@@ -1,5 +1,6 @@
 """The failures that are shown without a traceback."""
 
+import signal
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -13,6 +14,17 @@ class OutOfTime(Exception):
 
     STATUS = 75
     """The exit status that asks to be run again (EX_TEMPFAIL)."""
+
+
+def killed_by(number: int) -> str:
+    """The end of a sentence about a process that a signal has ended."""
+    name = next((own.name for own in signal.Signals if own == number), f"signal {number}")
+    if number != signal.SIGKILL:
+        return f"killed by {name}."
+    return (
+        f"killed by {name}. Most likely the machine ran out of memory: use fewer workers "
+        "(--jobs or --cores), or lower compute.memory_gb."
+    )
 
 
 def suggest(word: object, choices: Iterable[str], most: int | None = None) -> str:

@@ -5,13 +5,14 @@ rule download:
         touch(plan.receipt("download", "{job}")),
     log:
         "logs/download/{job}.log",
+    priority: job_priority
     params:
         cells=describe_job,
         time=time_options,
     message:
         "{params.cells}"
     shell:
-        "{FEDSIEGE} work {wildcards.job} {params.time} 2>&1 | tee {log:q}"
+        "{FEDSIEGE} work {wildcards.job} {params.time} > {log:q} 2>&1"
 
 
 use rule download as partition with:
@@ -24,5 +25,3 @@ use rule download as partition with:
 rule data:
     input:
         plan.target(last="partition"),
-    message:
-        "The data is ready."

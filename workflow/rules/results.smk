@@ -9,21 +9,21 @@ rule link_artifacts:
     message:
         "Linking artifacts/{wildcards.stage}/"
     shell:
-        "{FEDSIEGE} view {plan.id} {wildcards.stage} artifacts/{wildcards.stage} 2>&1 | tee {log:q}"
+        "{FEDSIEGE} view {plan.id} {wildcards.stage} artifacts/{wildcards.stage} > {log:q} 2>&1"
 
 
 rule write_tables:
     input:
         ancient(plan.views()),
     output:
-        touch(plan.receipt("tables")),
+        plan.receipt("tables"),
     log:
         "logs/tables.log",
     localrule: True
     message:
         "Writing results/"
     shell:
-        "{FEDSIEGE} tables {plan.id} results 2>&1 | tee {log:q}"
+        "{FEDSIEGE} tables {plan.id} results --receipt={output:q} > {log:q} 2>&1"
 
 
 rule log_to_mlflow:
@@ -37,21 +37,17 @@ rule log_to_mlflow:
     message:
         "Logging the remaining runs to MLflow"
     shell:
-        "{FEDSIEGE} track {plan.id} {output:q} 2>&1 | tee {log:q}"
+        "{FEDSIEGE} track {plan.id} {output:q} > {log:q} 2>&1"
 
 
 rule tables:
     input:
         plan.target("tables"),
-    message:
-        "The results are in results/."
 
 
 rule track:
     input:
         plan.target("track"),
-    message:
-        "`mlflow ui` shows every run."
 
 
 # DVC cannot see the code or the data files behind a key, so it watches this list of keys instead.

@@ -1,4 +1,4 @@
-# Snakemake only counts GPUs. The worker picks a free one, or else trains on the CPU.
+# Snakemake only counts GPUs, and the worker picks a free one. Where there is none, none is claimed.
 rule clean_pretraining:
     input:
         parent_jobs,
@@ -7,14 +7,15 @@ rule clean_pretraining:
     log:
         "logs/pretrain/{job}.log",
     resources:
-        gpu=1,
+        gpu=plan.gpus_per_job,
+    priority: job_priority
     params:
         cells=describe_job,
         time=time_options,
     message:
         "{params.cells}"
     shell:
-        "{FEDSIEGE} work {wildcards.job} {params.time} 2>&1 | tee {log:q}"
+        "{FEDSIEGE} work {wildcards.job} {params.time} > {log:q} 2>&1"
 
 
 use rule clean_pretraining as attacked_training with:
@@ -41,26 +42,18 @@ use rule clean_pretraining as attack_evaluation with:
 rule pretrain:
     input:
         plan.target(last="pretrain"),
-    message:
-        "Every stage up to pretrain is done."
 
 
 rule attacked:
     input:
         plan.target(last="attacked"),
-    message:
-        "Every stage up to attacked is done."
 
 
 rule defended:
     input:
         plan.target(last="defended"),
-    message:
-        "Every stage up to defended is done."
 
 
 rule evaluate:
     input:
         plan.target(last="evaluate"),
-    message:
-        "Every stage up to evaluate is done."

@@ -1,7 +1,8 @@
 """The `fedsiege` command. Imports wait until a command needs them, so that `--help` is quick."""
 
 import errno
-import io
+import gc
+import signal
 import sys
 from typing import Annotated
 
@@ -9,6 +10,7 @@ import typer
 
 from fedsiege.cli import assess, catalog, steps, store, studies
 from fedsiege.errors import OutOfTime, UserError
+from fedsiege.pipeline import pipes
 
 app = typer.Typer(
     help="See how federated learning stands up to a hostile participant.",
@@ -41,8 +43,10 @@ def _options(
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a name's letters
+    pipes.outlive_readers()
+    gc.set_threshold(50_000)  # by default, a fifth of the time of imports goes to the collector
+    if sys.argv[1:2] != ["step"]:  # so that a pipeline stops its workers, and leaves its bar
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except OutOfTime:

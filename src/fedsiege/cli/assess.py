@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from fedsiege.cli.options import Jobs, Out, StoreFolder, Track
-from fedsiege.cli.studies import show
 
 Files = Annotated[
     list[str],
@@ -56,7 +55,7 @@ def assess(
 ) -> None:
     """Measure what each party adds, what harm it could do, and which defense holds."""
     from fedsiege.assess import assessment
-    from fedsiege.pipeline import local
+    from fedsiege.pipeline import display, local
 
     reading = _given(
         encoding=encoding, decimal=decimal, separator=separator, sheet=sheet, header_row=header_row
@@ -70,10 +69,9 @@ def assess(
     )
     study = assessment.write_study(files, label_file, reading, dataset, seeds, out)
     print(f"The study is in {study}. To change it, edit it and use fedsiege run.", file=sys.stderr)
-    with local.carried_out(
-        local.plan_file(study), local.Options(out, store, jobs, track)
-    ) as results:
-        show(f"{results.verdict}\n\nThe attacks were simulated.", out)
+    plan = local.plan_file(study, jobs=jobs)
+    with local.carried_out(plan, local.Options(out, store, jobs, track)) as results:
+        display.show_findings(f"{results.verdict}\n\nThe attacks were simulated.", out)
 
 
 def predict(

@@ -15,5 +15,5 @@ StoreFolder = Annotated[
 ]
 Jobs = Annotated[
     int | None,
-    typer.Option(min=1, help="Workers at a time. Default: one per GPU, or per core up to 8."),
+    typer.Option(min=1, help="Workers at a time. Default: one per GPU, or per core and 2 GB."),
 ]

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from fedsiege.errors import OutOfTime
+from fedsiege.errors import OutOfTime, UserError
 
 WALL_SHARE = 0.9
 """The rest of a cluster job's wall time is for starting, and for the last checkpoint."""
@@ -22,6 +22,16 @@ def open_store(context: typer.Context, store: Annotated[Path, typer.Option()]) -
     from fedsiege.store.store import Store
 
     context.obj = Store(store)
+
+
+@app.command()
+def serve(context: typer.Context, listener: int) -> None:
+    import socket
+
+    from fedsiege.cli.app import main
+    from fedsiege.pipeline.fork_server import ForkServer
+
+    ForkServer(socket.socket(fileno=listener), context.obj, main).serve()
 
 
 @app.command()
@@ -56,31 +66,41 @@ def view(context: typer.Context, plan: str, stage: str, folder: Path) -> None:
 
 
 @app.command()
-def tables(context: typer.Context, plan: str, folder: Path) -> None:
-    from fedsiege.cli.studies import show
+def tables(context: typer.Context, plan: str, folder: Path, receipt: Path | None = None) -> None:
+    """A receipt takes the findings, for the pipeline to end with."""
+    from fedsiege.pipeline.display import show_findings
     from fedsiege.report.results import build
+    from fedsiege.store.store import write_atomically
 
-    show(build(context.obj.outline(plan), context.obj, folder).headline, folder)
+    headline = build(context.obj.outline(plan), context.obj, folder).headline
+    if receipt:
+        write_atomically(receipt, headline.encode())
+    else:
+        show_findings(headline, folder)
 
 
 @app.command()
 def track(context: typer.Context, plan: str, receipt: Path) -> None:
-    from fedsiege.pipeline.local import log_runs
-    from fedsiege.pipeline.mlflow_store import stamp
+    from fedsiege.pipeline.tracking.connection import stamp
+    from fedsiege.pipeline.tracking.mirror import log_runs
+    from fedsiege.pipeline.workflow import RESULTS
 
-    log_runs(context.obj.outline(plan), context.obj)
+    log_runs(context.obj.outline(plan), context.obj, RESULTS)
     receipt.write_text(stamp())
 
 
 @app.command()
-def follow(context: typer.Context, plan: str) -> None:
-    from fedsiege.pipeline.mlflow_mirror import Mirror
+def follow(context: typer.Context, plan: str, results: Path) -> None:
+    from fedsiege.pipeline.tracking.mirror import Mirror
 
     stop = threading.Event()
 
     def wait_for_end_of_input() -> None:
-        os.read(sys.stdin.fileno(), 1)
+        os.read(0, 1)
         stop.set()
 
     threading.Thread(target=wait_for_end_of_input, daemon=True).start()
-    Mirror(context.obj.outline(plan), context.obj).follow(stop)
+    try:
+        Mirror(context.obj.outline(plan), context.obj, results).follow(stop)
+    except UserError:
+        print("Warning: MLflow failed. It is tried again after training.", file=sys.stderr)

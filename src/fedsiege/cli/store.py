@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedsiege.cli.options import StudyFile, Suite
-from fedsiege.errors import UserError, suggest
+from fedsiege.errors import UserError
 
 if TYPE_CHECKING:
     from fedsiege.plan.planner import Plan
@@ -128,25 +128,14 @@ def forget(
     yes: Yes = False,
 ) -> None:
     """Delete chosen runs, so that they are trained again."""
+    from fedsiege.report.selection import matching_rows
     from fedsiege.settings.fields import counted
     from fedsiege.store import migration, upkeep
 
     store = _open(folder)
     plan = _plan(study, suite, store)
-    outline = plan.outline
-    held = store.finished() | store.started()
-    rows = [
-        (row, {k: str(v) for k, v in row.columns.items()} | {"study": name, "key": row.key})
-        for name, own in outline.studies.items()
-        for row in own.rows
-    ]
-    for column, _, value in (condition.partition("=") for condition in where):
-        if not (values := [own[column] for _, own in rows if column in own]):
-            raise UserError(f'--where: no column "{column}". {suggest(column, rows[0][1])}')
-        if value not in values:
-            raise UserError(f'--where: no run has {column} "{value}". {suggest(value, values, 12)}')
-        rows = [(row, own) for row, own in rows if own.get(column) == value]
-    chosen = {row.key: row for row, _ in rows if held.intersection(row.parts.values())}
+    held, rows = store.finished() | store.started(), matching_rows(plan.outline, store, where)
+    chosen = {row.key: row for row in rows if held.intersection(row.parts.values())}
     for cell, count in Counter(row.cell_name for row in chosen.values()).items():
         print(f"{cell}: {counted(count, 'run')}")
     if yes:

@@ -1,6 +1,5 @@
 """The commands that take a study file."""
 
-import sys
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -8,14 +7,6 @@ from typing import Annotated
 import typer
 
 from fedsiege.cli.options import Jobs, Out, StoreFolder, StudyFile, Suite, Track
-
-
-def show(markdown: str, folder: Path) -> None:
-    from rich.console import Console
-    from rich.markdown import Markdown
-
-    Console(width=None if sys.stdout.isatty() else 130).print(Markdown(markdown))
-    print(f"\nThe results are in {folder}. Start with {folder / 'report.html'}", flush=True)
 
 
 def run(
@@ -35,13 +26,13 @@ def run(
     ] = None,
 ) -> None:
     """Train what a study still lacks, and write its results."""
-    from fedsiege.pipeline import local
+    from fedsiege.pipeline import display, local
     from fedsiege.worker.assignment import Slice
 
     options = local.Options(out, store, jobs, track, Slice.from_now(time_limit))
-    planned = local.plan_file(study, suite, sliced=time_limit is not None)
+    planned = local.plan_file(study, suite, sliced=time_limit is not None, jobs=jobs)
     with local.carried_out(planned, options) as results:
-        show(results.headline, out)
+        display.show_findings(results.headline, out)
 
 
 def plan(study: StudyFile = Path("params.yaml"), suite: Suite = None) -> None:

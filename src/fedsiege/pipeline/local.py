@@ -3,21 +3,20 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock
-
 from fedsiege.errors import OutOfTime, UserError
-from fedsiege.pipeline import readiness, steps
+from fedsiege.pipeline import display, readiness, steps
+from fedsiege.pipeline.progress import Progress
 from fedsiege.pipeline.scheduler import Scheduler
-from fedsiege.plan.graph import Outline
 from fedsiege.plan.planner import Plan, make_plan
 from fedsiege.report import manifest
 from fedsiege.settings.fields import counted
 from fedsiege.settings.files import Request, load
+from fedsiege.store import locks
 from fedsiege.store.store import Store
 from fedsiege.worker import gpus
 from fedsiege.worker.assignment import Slice
@@ -25,7 +24,7 @@ from fedsiege.worker.assignment import Slice
 if TYPE_CHECKING:
     from fedsiege.report.results import Results
 
-MAX_DEFAULT_JOBS = 8
+WORKER_BYTES = 2e9
 
 
 @dataclass(frozen=True)
@@ -37,21 +36,21 @@ class Options:
     time_slice: Slice = Slice()  # noqa: RUF009 (frozen)
 
 
-def plan_request(request: Request, sliced: bool = False) -> Plan:
-    return make_plan(request, gpu=bool(gpus.visible()), sliced=sliced)
+def worker_count(jobs: int | None) -> int:
+    """Unless the user says: one for each GPU, or for each core that the memory can serve."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    cores = min(len(os.sched_getaffinity(0)), int(memory / WORKER_BYTES))
+    return jobs or len(gpus.visible()) or cores or 1
 
 
-def plan_file(file: Path, suite: str | None = None, sliced: bool = False) -> Plan:
-    return plan_request(load(file, {"suite": suite} if suite else {}), sliced)
+def plan_request(request: Request, sliced: bool = False, jobs: int | None = None) -> Plan:
+    return make_plan(request, bool(gpus.visible()), sliced, worker_count(jobs))
 
 
-def log_runs(outline: Outline, store: Store) -> None:
-    from fedsiege.pipeline.mlflow_mirror import Mirror
-    from fedsiege.pipeline.mlflow_store import database
-
-    Mirror(outline, store).sync()
-    how = "Run `mlflow ui` in this folder to see them." if database() else ""
-    print(f"MLflow has every run. {how}".strip(), file=sys.stderr, flush=True)
+def plan_file(
+    file: Path, suite: str | None = None, sliced: bool = False, jobs: int | None = None
+) -> Plan:
+    return plan_request(load(file, {"suite": suite} if suite else {}), sliced, jobs)
 
 
 @contextmanager
@@ -64,28 +63,40 @@ def carried_out(plan: Plan, options: Options) -> Iterator["Results"]:
     out, store = options.out, Store(options.store or options.out / "store")
     manifest.refuse_inputs_in(out, plan.outline, plan.inputs)
     out.mkdir(parents=True, exist_ok=True)
-    workers = options.jobs or len(gpus.visible()) or min(os.cpu_count() or 1, MAX_DEFAULT_JOBS)
     with store.in_use():
         readiness.prepare_store(plan, store)
         print(plan.forecast(store.finished()), file=sys.stderr)
-        scheduler = Scheduler(plan, store, workers, options.time_slice)
-        with steps.following(plan.outline, store) if options.track else nullcontext():
-            scheduler.run()
-            if scheduler.failed and not plan.runs() & store.finished():
-                raise _failure(scheduler)  # earlier results are worth more than empty tables
-            from fedsiege.report.results import build
+        scheduler = Scheduler(plan, store, worker_count(options.jobs), options.time_slice)
+        if scheduler.waiting:
+            _train(plan, store, scheduler, options)
+        if scheduler.failed and not plan.runs() & store.finished():
+            raise _failure(scheduler)  # earlier results are worth more than empty tables
+        from fedsiege.report.results import build
 
-            with FileLock(out / ".lock"):
-                results = build(plan.outline, store, out)
+        with locks.held(out / ".lock", f"writing to {out}"):
+            results = build(plan.outline, store, out)
         yield results
         readiness.warn_of_changed_inputs(plan)
         if options.track:
-            log_runs(plan.outline, store)
+            from fedsiege.pipeline.tracking.mirror import log_runs
+
+            log_runs(plan.outline, store, out)
         if scheduler.failed:
             raise _failure(scheduler)
         if not plan.runs() <= store.finished():
             print(f"{plan.forecast(store.finished())}\n{steps.GO_ON}", file=sys.stderr)
             raise OutOfTime
+
+
+def _train(plan: Plan, store: Store, scheduler: Scheduler, options: Options) -> None:
+    follower_log = store.log_file("follow", plan.outline.id)
+    logs = [follower_log, *map(scheduler.log, scheduler.waiting)]
+    with ExitStack() as running:
+        running.enter_context(display.watching(Progress(plan, scheduler.waiting, store), logs))
+        launcher = running.enter_context(steps.launcher(store))
+        if options.track:
+            running.enter_context(launcher.following(plan.outline, options.out, follower_log))
+        scheduler.run(launcher)
 
 
 def _failure(scheduler: Scheduler) -> UserError:

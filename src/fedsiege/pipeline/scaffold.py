@@ -15,6 +15,7 @@ FILES = (
     "profiles",
     ".dvc/config",
     ".dvc/.gitignore",
+    ".dvcignore",
     ".gitignore",
 )
 

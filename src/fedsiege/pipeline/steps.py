@@ -1,10 +1,16 @@
 """Starts the package's own commands in other processes."""
 
+import os
+import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
+from fedsiege.errors import UserError
+from fedsiege.pipeline import relay
 from fedsiege.plan.graph import Outline
 from fedsiege.store.store import Store
 from fedsiege.worker.assignment import Slice
@@ -12,24 +18,68 @@ from fedsiege.worker.assignment import Slice
 GO_ON = "The time limit has come. The same command goes on from here."
 
 
+def _arguments(store: Store, *arguments: str) -> list[str]:
+    return ["step", f"--store={store.root}", *arguments]
+
+
 def command(store: Store, *arguments: str) -> list[str]:
     # -P keeps a user's own random.py or data.py in the working folder off the import path.
-    return [sys.executable, "-P", "-m", "fedsiege", "step", f"--store={store.root}", *arguments]
+    return [sys.executable, "-P", "-m", "fedsiege", *_arguments(store, *arguments)]
+
+
+def relayed_command(store: Store) -> list[str]:
+    """The same, by way of the pipeline's fork server."""
+    return [sys.executable, "-I", "-S", relay.__file__, *_arguments(store)]
 
 
 def slice_options(time_slice: Slice) -> list[str]:
     return [f"--start={time_slice.start}", f"--end={time_slice.end}"]
 
 
-def work(store: Store, job: str, time_slice: Slice) -> list[str]:
-    return command(store, "work", job, *slice_options(time_slice))
+class Launcher:
+    """Starts steps through a fork server."""
+
+    def __init__(self, store: Store, address: str) -> None:
+        self._store, self.address = store, address
+
+    def start(self, arguments: Sequence[str], log: Path, input: int | None = None) -> socket.socket:
+        """`relay.wait` takes what this returns."""
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("ab") as output, Path(os.devnull).open() as nothing:
+            files = nothing.fileno() if input is None else input, output.fileno()
+            try:
+                return relay.ask(self.address, _arguments(self._store, *arguments), *files)
+            except ConnectionError:
+                raise UserError(
+                    "The process that starts the workers has died. Run the same command; "
+                    "finished runs are kept."
+                ) from None
+
+    @contextmanager
+    def following(self, outline: Outline, results: Path, log: Path) -> Iterator[None]:
+        """Logs runs to MLflow while they train. The follower stops when its input closes."""
+        theirs, ours = os.pipe()
+        with os.fdopen(ours, "w") as lifeline:
+            with os.fdopen(theirs):
+                follower = self.start(["follow", outline.id, str(results.absolute())], log, theirs)
+            with follower:
+                yield
+                lifeline.close()
+                relay.wait(follower)
 
 
 @contextmanager
-def following(outline: Outline, store: Store) -> Iterator[None]:
-    """Log runs to MLflow while they train.
-
-    The follower stops when its input closes, which also happens if this process is killed.
-    """
-    with subprocess.Popen(command(store, "follow", outline.id), stdin=subprocess.PIPE):
-        yield
+def launcher(store: Store) -> Iterator[Launcher]:
+    """No step outlives this block, nor this process."""
+    address = f"fedsiege-{uuid.uuid4().hex}"
+    with relay.new_socket() as listener:
+        listener.bind(relay.abstract(address))
+        listener.listen(socket.SOMAXCONN)
+        server = subprocess.Popen(
+            command(store, "serve", str(listener.fileno())),
+            stdin=subprocess.PIPE,
+            pass_fds=[listener.fileno()],
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # a process with threads cannot fork
+        )
+    with server:
+        yield Launcher(store, address)

@@ -2,27 +2,32 @@
 
 A rule's only output is its receipt, an empty file. Each time the Snakefile is read, the receipts
 are made to agree with what really exists, so Snakemake never judges by names or times.
+
+Folders that `fedsiege init` has laid out keep their Snakefile, so what they call must keep working.
 """
 
+import os
 import shlex
-import subprocess
+import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from types import FrameType
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from fedsiege.errors import OutOfTime, UserError
 from fedsiege.identity.digests import digest
-from fedsiege.pipeline import mlflow_store, readiness, steps
-from fedsiege.plan.graph import STAGES, Stage
+from fedsiege.pipeline import display, pipes, readiness, relay, steps
+from fedsiege.pipeline.progress import Progress
+from fedsiege.pipeline.snakemake_console import SnakemakeConsole
+from fedsiege.pipeline.tracking import connection
+from fedsiege.plan.graph import DATA_STAGES, STAGES, Stage
 from fedsiege.plan.planner import make_plan
 from fedsiege.report import manifest
 from fedsiege.settings.files import load
-from fedsiege.store import views
-from fedsiege.store.store import PIPELINE_STORE, Store, keys_in, write_atomically
+from fedsiege.store import locks, views
+from fedsiege.store.store import PIPELINE_STORE, Store, write_atomically
 from fedsiege.worker import gpus
 from fedsiege.worker.assignment import Slice
 
@@ -30,6 +35,8 @@ HOME = Path(".fedsiege")
 RECEIPTS = HOME / "receipts"
 ARTIFACTS = Path("artifacts")
 RESULTS = Path("results")
+FOLLOWER_LOG = Path("logs/follow.log")
+TABLES_LOG = Path("logs/tables.log")
 
 
 class Wiring:
@@ -40,6 +47,7 @@ class Wiring:
     """
 
     id = "unplanned"
+    gpus_per_job = 0
 
     def __init__(self) -> None:
         self.store = Store.named_or(PIPELINE_STORE)
@@ -71,6 +79,9 @@ class Wiring:
     def describe(self, job: str) -> str:
         return job
 
+    def priority(self, job: str) -> int:
+        return 0
+
     def command(self) -> str:
         """The start of a rule's shell command."""
         return shlex.join(steps.command(self.store))
@@ -94,23 +105,40 @@ def _time_limit(value: object) -> float | None:
 
 class Workflow(Wiring):
     def __init__(
-        self, params: Path, overrides: Mapping[str, Any], remote_gpu: bool = False
+        self,
+        params: Path,
+        overrides: Mapping[str, Any],
+        remote_gpu: bool = False,
+        cores: int | None = None,
     ) -> None:
         super().__init__()
+        self._console = SnakemakeConsole()
+        pipes.outlive_readers()
+        self._console.follow_streams()
         try:
             settings = dict(overrides)
             limit = _time_limit(settings.pop("time_limit", None))
             self._slice = Slice() if limit is None else Slice.from_now(limit)
             gpu = remote_gpu or bool(gpus.visible())
-            self._plan = make_plan(load(params, settings), gpu, sliced=limit is not None)
-            self.id = self._plan.outline.id
+            self._plan = make_plan(load(params, settings), gpu, limit is not None, cores)
+            self.id, self.gpus_per_job = self._plan.outline.id, int(gpu)
             self._jobs = {job.id: job for job in self._plan.jobs}
+            urgent_last = reversed(self._plan.by_urgency())
+            self._priorities = {job.id: place for place, job in enumerate(urgent_last, 1)}
             self._job_of = {node.key: job for job in self._plan.jobs for node in job.nodes}
             self._settle()
         except UserError as error:
             sys.exit(f"Error: {error}")
-        self._running = ExitStack()
+        self._running, self._logs = ExitStack(), list[Path]()
         print(self._plan.forecast(self.store.finished()), file=sys.stderr)
+        if Path(self.receipt("tables")).exists():
+            print(display.where_to_start(RESULTS), file=sys.stderr)
+
+    def command(self) -> str:
+        return shlex.join(steps.relayed_command(self.store))
+
+    def priority(self, job: str) -> int:
+        return self._priorities[job]
 
     def jobs(self, stage: Stage) -> list[str]:
         return [self.receipt(stage, job.id) for job in self._plan.jobs if job.stage == stage]
@@ -130,20 +158,35 @@ class Workflow(Wiring):
         for name, version in (versions | {"tables": manifest.version(outline)}).items():
             write_atomically(ARTIFACTS / "keys" / name, f"{version}\n".encode())
 
-    def start(self) -> None:
-        """Snakemake's own lock would survive `kill -9`. The system releases this one."""
-        lock = FileLock(HOME / "pipeline.lock")
-        try:
-            self._running.enter_context(lock.acquire(blocking=False))
-        except Timeout:
-            print("Waiting for another pipeline in this folder to finish.", file=sys.stderr)
-            self._running.enter_context(lock)
-        self._running.enter_context(self.store.in_use())
-        if self._plan.runs() - self.store.finished():
-            self._running.enter_context(steps.following(self._plan.outline, self.store))
+    def start(self, logs: Sequence[str] = (), verbose: bool = True) -> None:
+        """`logs` are those of the steps that Snakemake is about to run."""
+        enter, self._logs = self._running.enter_context, [Path(log) for log in logs]
+        signal.signal(signal.SIGTERM, self._terminate)  # Snakemake's would wait for the jobs
+        # Snakemake's own lock would survive `kill -9`. The system releases this one.
+        enter(locks.held(HOME / "pipeline.lock", "running a pipeline in this folder"))
+        enter(self.store.in_use())
+        jobs = [self._jobs[log.stem] for log in self._logs if log.stem in self._jobs]
+        progress = Progress(self._plan, jobs, self.store) if jobs else None
+        self._running.callback(self._console.follow_streams)
+        enter(display.watching(progress, {*self._logs, FOLLOWER_LOG, TABLES_LOG}))
+        self._console.follow_streams()
+        if not verbose:
+            self._console.show_only_faults()
+        launcher = enter(steps.launcher(self.store))
+        os.environ[relay.ADDRESS] = launcher.address
+        coming = jobs if logs else self._plan.jobs
+        if any(job.stage not in DATA_STAGES for job in coming):
+            enter(launcher.following(self._plan.outline, RESULTS, FOLLOWER_LOG))
+
+    def _terminate(self, number: int, frame: FrameType | None) -> None:
+        self._running.__exit__(SystemExit, SystemExit(), None)
+        os._exit(128 + number)
 
     def _stop(self) -> None:
         self._running.close()
+        tables = Path(self.receipt("tables"))
+        if TABLES_LOG in self._logs and tables.exists():
+            display.show_findings(tables.read_text("utf-8"), RESULTS)
         readiness.warn_of_changed_inputs(self._plan)
 
     def succeed(self) -> None:
@@ -151,7 +194,7 @@ class Workflow(Wiring):
         self._stop()
         finished = self.store.finished()
         ended = (job for job in self._plan.jobs if Path(self.receipt(job.stage, job.id)).exists())
-        if any(node.key not in finished for job in ended for node in job.nodes):
+        if not all(job.is_done(finished) for job in ended):
             print(f"{self._plan.forecast(finished)}\n{steps.GO_ON}", file=sys.stderr)
             sys.exit(OutOfTime.STATUS)
 
@@ -159,7 +202,9 @@ class Workflow(Wiring):
         """A failed job keeps Snakemake from the tables, so those of the finished runs come here."""
         finished, runs = self.store.finished(), self._plan.runs()
         if runs & finished and runs - finished:
-            subprocess.call(steps.command(self.store, "tables", self.id, str(RESULTS)))
+            tables = ["tables", self.id, str(RESULTS), f"--receipt={self.receipt('tables')}"]
+            with steps.launcher(self.store) as launcher:  # Ctrl-C has ended the first one
+                relay.wait(launcher.start(tables, TABLES_LOG))
         self._stop()
 
     def _settle(self) -> None:
@@ -172,15 +217,14 @@ class Workflow(Wiring):
         finished = self.store.finished()
         for job in self._plan.jobs:
             self.store.freeze(job)
-            self._mark(self.receipt(job.stage, job.id), all(n.key in finished for n in job.nodes))
+            self._mark(self.receipt(job.stage, job.id), job.is_done(finished))
         for stage, keys in outline.keys.items():
-            view = ARTIFACTS / stage
-            current = view.is_dir() and keys_in(view) == set(keys) <= finished
+            current = views.shows(ARTIFACTS / stage, keys) and finished.issuperset(keys)
             self._mark(self.receipt(f"view/{stage}"), current)
         complete = self._plan.runs() <= finished
         self._mark(self.receipt("tables"), complete and manifest.is_current(RESULTS, outline))
         tracked = Path(self.receipt("track"))
-        if tracked.exists() and not (complete and tracked.read_text() == mlflow_store.stamp()):
+        if tracked.exists() and not (complete and tracked.read_text() == connection.stamp()):
             tracked.unlink(missing_ok=True)
 
     @staticmethod

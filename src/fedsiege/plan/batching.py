@@ -6,50 +6,64 @@ from collections.abc import Hashable
 
 from fedsiege.plan.graph import Job, Planned
 
-START_SECONDS = 4
-"""What it takes to start a worker."""
-SHORT_JOB_SECONDS = 10 * START_SECONDS
-"""Cheaper batches share a job."""
+START_SECONDS = 0.3
+"""What it takes to start a worker on this machine."""
+SHORT_JOB_SECONDS = 40
+"""Cheaper batches share a job, since on a cluster each job waits in a queue."""
+LEAST_JOB_SECONDS = 4
+"""No job is cut shorter than this to keep a core busy."""
+JOBS_PER_CORE = 2
 
 
-def jobs(planned: list[Planned], first_seeds_apart: bool) -> list[Job]:
+def longest_job(seconds: float, cores: int | None) -> float:
+    """How long one job of a suite may be, so that no core idles for long at the end."""
+    if not cores or cores == 1:
+        return math.inf
+    return max(LEAST_JOB_SECONDS, seconds / (JOBS_PER_CORE * cores))
+
+
+def jobs(planned: list[Planned], first_seeds_apart: bool, longest: float) -> list[Job]:
     """With `first_seeds_apart`, no study's first seed waits in a job for its other seeds."""
     waves: dict[bool, list[Planned]] = defaultdict(list)
     for own in sorted(planned, key=lambda own: own.rank):
         waves[first_seeds_apart and own.rank > 0].append(own)
-    return [_job(batch) for wave in waves.values() for batch in _merged(_stacks(wave))]
+    batches = (_merged(_stacks(wave, longest), longest) for wave in waves.values())
+    return [_job(batch) for own in batches for batch in own]
 
 
-def _stacks(planned: list[Planned]) -> list[list[Planned]]:
+def _stacks(planned: list[Planned], longest: float) -> list[list[Planned]]:
     """Nodes that can train as one, in near-equal batches that a job can hold."""
     stacks: dict[Hashable, list[Planned]] = defaultdict(list)
     for own in planned:
         stacks[own.step.stack, own.step.compute].append(own)
     batches = []
     for members in stacks.values():
-        parts = math.ceil(len(members) / members[0].step.per_job)
-        size = math.ceil(len(members) / parts)
-        batches += [members[start : start + size] for start in range(0, len(members), size)]
+        step, count = members[0].step, len(members)
+        parts = max(math.ceil(count / step.per_job), math.ceil(count * step.seconds / longest))
+        size = math.ceil(count / parts)
+        if (padded := size + -size % step.lanes) <= step.per_job:
+            size = padded
+        batches += [members[start : start + size] for start in range(0, count, size)]
     return batches
 
 
-def _merged(batches: list[list[Planned]]) -> list[list[Planned]]:
+def _merged(batches: list[list[Planned]], longest: float) -> list[list[Planned]]:
     merged: list[list[Planned]] = []
     for batch in batches:
-        if merged and _fit_together(merged[-1] + batch):
+        if merged and _fit_together(merged[-1] + batch, min(longest, SHORT_JOB_SECONDS)):
             merged[-1] += batch
         else:
             merged.append(batch)
     return merged
 
 
-def _fit_together(batch: list[Planned]) -> bool:
+def _fit_together(batch: list[Planned], seconds: float) -> bool:
     """A job fails as a whole, so runs that use a user's files share one only with their like."""
     first, last = batch[0].step, batch[-1].step
     return (
         (first.task, first.compute, first.files) == (last.task, last.compute, last.files)
         and len(batch) <= (first.compute.runs_per_job or len(batch))
-        and sum(own.step.seconds for own in batch) <= SHORT_JOB_SECONDS
+        and sum(own.step.seconds for own in batch) <= seconds
     )
 
 

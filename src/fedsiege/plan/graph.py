@@ -21,6 +21,7 @@ FORMAT = 2
 
 Stage = Literal["download", "partition", "pretrain", "attacked", "defended", "evaluate"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
+DATA_STAGES = ("download", "partition")
 
 
 class Node(BaseModel):
@@ -79,6 +80,9 @@ class Job(Frozen):
     @cached_property
     def parents(self) -> set[str]:
         return {key for node in self.nodes for key in node.parents.values()}
+
+    def is_done(self, finished: Container[str]) -> bool:
+        return all(node.key in finished for node in self.nodes)
 
     def ready(self, finished: Container[str]) -> list[Node]:
         """The nodes that are missing, and whose parents are not."""
@@ -153,6 +157,8 @@ class Step:
     seconds: float = 1.0
     """A rough cost of each node, on one CPU core."""
     per_job: int = 1
+    lanes: int = 1
+    """A stack is padded to a multiple of this many nodes, so it is best cut at one."""
     compute: Compute = field(default_factory=Compute)
     path: str | None = None
     files: dict[str, str] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """Turns a request into a plan. This is the only definition of the graph."""
 
+from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
 from functools import partial
@@ -29,6 +30,7 @@ class Plan:
     """By key, and likewise with parents first."""
     seconds: dict[str, float]
     gpu: bool
+    seed_by_seed: bool
     inputs: dict[Path, str]
     """The digest of each file or folder that the plan rests on."""
     obstacles: tuple[str, ...]
@@ -37,13 +39,23 @@ class Plan:
         """The keys of every run's training and evaluations."""
         return {key for row in self.outline.rows() for key in row.parts.values()}
 
+    def by_urgency(self) -> list[Job]:
+        """First the jobs that start the longest chains of work, so that all cores end together."""
+        chain: dict[str, float] = {}
+        after: dict[str, float] = defaultdict(float)
+        for job in reversed(self.jobs):
+            own = sum(self.seconds[node.key] for node in job.nodes)
+            chain[job.id] = own + max(after[node.key] for node in job.nodes)
+            for key in job.parents:
+                after[key] = max(after[key], chain[job.id])
+        return sorted(self.jobs, key=lambda job: (self.seed_by_seed and job.rank, -chain[job.id]))
+
     def forecast(self, finished: Container[str]) -> str:
         """How many runs there are, and roughly what the missing ones cost."""
         runs = {row.key: row.parts.values() for row in self.outline.rows()}
         missing = sum(any(key not in finished for key in parts) for parts in runs.values())
         seconds = sum(cost for key, cost in self.seconds.items() if key not in finished)
-        pending = (any(node.key not in finished for node in job.nodes) for job in self.jobs)
-        seconds += batching.START_SECONDS * sum(pending)
+        seconds += batching.START_SECONDS * sum(not job.is_done(finished) for job in self.jobs)
         if not missing:
             return f"{counted(len(runs), 'run')}, all finished."
         cost = f"{seconds / 3600:,.0f} core-hours"
@@ -59,8 +71,8 @@ class Plan:
         return "\n".join(lines)
 
 
-def make_plan(request: Request, gpu: bool, sliced: bool = False) -> Plan:
-    """`gpu` and `sliced` (under a time limit) decide only how nodes are dealt into jobs."""
+def make_plan(request: Request, gpu: bool, sliced: bool = False, cores: int | None = None) -> Plan:
+    """`gpu`, `sliced` (under a time limit) and `cores` only say how nodes are dealt into jobs."""
     count = sum(study.run_count() for study in request.studies.values())
     if count > MAX_RUNS:
         raise UserError(
@@ -73,15 +85,17 @@ def make_plan(request: Request, gpu: bool, sliced: bool = False) -> Plan:
     studies = {name: _add_study(graph, study, gpu) for name, study in request.studies.items()}
     seconds = {key: own.step.seconds for key, own in graph.nodes.items()}
     seed_by_seed = sliced or sum(seconds.values()) > SEED_BY_SEED_SECONDS
+    longest = batching.longest_job(sum(seconds.values()), None if gpu else cores)
     stages = {s: [own for own in graph.nodes.values() if own.step.stage == s] for s in STAGES}
     keys = {stage: [own.node.key for own in planned] for stage, planned in stages.items()}
     obstacles = (study.dataset.obstacle() for study in request.studies.values())
     return Plan(
         outline=Outline(suite=request.suite, studies=studies, keys=keys),
-        jobs=[job for planned in stages.values() for job in batching.jobs(planned, seed_by_seed)],
+        jobs=[job for own in stages.values() for job in batching.jobs(own, seed_by_seed, longest)],
         nodes={key: own.node for key, own in graph.nodes.items()},
         seconds=seconds,
         gpu=gpu,
+        seed_by_seed=seed_by_seed,
         inputs=graph.inputs,
         obstacles=tuple(dict.fromkeys(filter(None, obstacles))),
     )

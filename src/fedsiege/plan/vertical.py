@@ -14,6 +14,7 @@ from fedsiege.settings.vertical.grid import entries
 from fedsiege.settings.vertical.networks import ResNet
 from fedsiege.settings.vertical.study import VerticalStudy
 
+MLP_LANES = 32
 MLP_RUNS_PER_JOB = 320
 TABLE_RUNS_PER_JOB = 64
 RESNET_RUNS_PER_GPU_JOB = 40
@@ -60,6 +61,7 @@ def _training(
         stack=(cell.stack(), study.score),
         seconds=epochs * epoch_seconds(cell) * (LONE_COST if unstacked else 1),
         per_job=study.compute.runs_per_job or _runs_per_job(cell, gpu),
+        lanes=1 if gpu or cell.trains_alone else MLP_LANES,
         compute=study.compute,
         files={role: str(plugin.file) for role, plugin in cell.plugins().items()},
         isolation=isolation,

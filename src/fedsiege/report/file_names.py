@@ -17,7 +17,7 @@ def patterns(outline: Outline) -> list[str]:
     """Patterns for `glob` that match every file that this plan can write, and few others."""
     found = [PAGE, "claims.csv", "claims.md", *(f"{PAPER_TABLES}/{n}" for n in _OF_THE_PAPERS)]
     if outline.suite:
-        found += ["metrics.json", "curves.csv"]
+        found += ["metrics.json", "scores.json", "curves.csv"]
     for name, study in outline.studies.items():
         own = ["summary.md", "summary.tex", "leaderboard*.tex"]
         own += [f"{table}.csv" for table in (*_OF_EVERY_STUDY, *_TABLES[study.kind])]

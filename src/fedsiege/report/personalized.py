@@ -60,13 +60,23 @@ def _scores(run: StoredRun, threat: str) -> dict[str, Any]:
     return {name: result[name] for name in poster.SCORES} | result | budget
 
 
-def _frames(runs: Sequence[StoredRun], store: Store, preset: str) -> dict[str, pd.DataFrame]:
+def run_columns(run: StoredRun, study: StudyOutline) -> dict[str, Any]:
+    """Its row of results.csv."""
+    return run.columns | _scores(run, "internal") | _facts(run, study)
+
+
+def _facts(run: StoredRun, study: StudyOutline) -> dict[str, Any]:
+    return {"preset": study.preset} | run.training.result | {"key": run.row.key}
+
+
+def _frames(
+    runs: Sequence[StoredRun], store: Store, study: StudyOutline
+) -> dict[str, pd.DataFrame]:
     results, evaluations, summary, pairs = [], [], [], []
     for run in runs:
-        facts = {"preset": preset} | run.training.result | {"key": run.row.key}
-        results.append(run.columns | _scores(run, "internal") | facts)
+        results.append(run_columns(run, study))
         evaluations += [
-            run.columns | {"evaluation": threat} | _scores(run, threat) | facts
+            run.columns | {"evaluation": threat} | _scores(run, threat) | _facts(run, study)
             for threat in run.parts
             if threat != "training"
         ]
@@ -212,7 +222,7 @@ def section(
         maps[method.title] = store.read(first.row.parts["internal"])[1]
     seed = runs[0].columns["seed"]
     return Section(
-        _frames(runs, store, study.preset or ""),
+        _frames(runs, store, study),
         {m.title: {s: m.estimate(s).mean for s in HEADINGS} for m in methods},
         series="method",
         findings=_findings(methods, budget),
@@ -252,7 +262,7 @@ def unfinished_section(
     study: StudyOutline, runs: Sequence[StoredRun], store: Store, caveat: str
 ) -> Section:
     """Each method on its own. A comparison would rest on different seeds."""
-    frames = _frames(runs, store, study.preset or "") if runs else {}
+    frames = _frames(runs, store, study) if runs else {}
     threats = [part for part in study.rows[0].parts if part != "training"]
     cells, rows, missing = cells_of(runs, study.rows), [], []
     for columns, members in cells:

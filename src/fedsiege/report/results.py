@@ -13,6 +13,7 @@ from fedsiege.plan.graph import Outline, StudyOutline
 from fedsiege.report import cc_vfed, charts, claims, manifest, page, papers, personalized, vertical
 from fedsiege.report.file_names import PAGE
 from fedsiege.report.formats import csv_bytes, markdown_text
+from fedsiege.report.metrics import steady_metrics
 from fedsiege.report.section import PaperPart, Section
 from fedsiege.settings.suite import PAPER_TABLES
 from fedsiege.settings.vertical.cell import PARTY_NAMES
@@ -148,6 +149,8 @@ def build(outline: Outline, store: Store, folder: Path) -> Results:
     if outline.suite:
         metrics = {name: section.metrics for name, section in sections.items()}
         files["metrics.json"] = json.dumps(metrics, indent=2).encode()
+        steady = {name: steady_metrics(own, runs[name]) for name, own in outline.studies.items()}
+        files["scores.json"] = json.dumps(steady, indent=2).encode()
         files["curves.csv"] = csv_bytes(pd.concat([_overview(*item) for item in sections.items()]))
     files[PAGE] = page.render(outline.suite, parts, sections).encode()
     complete = sum(map(len, runs.values())) == len(outline.rows())

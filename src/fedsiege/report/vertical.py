@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -64,17 +65,23 @@ def _headline(runs: Sequence[StoredRun]) -> dict[str, dict[str, float]]:
     }
 
 
+def run_columns(run: StoredRun, study: StudyOutline) -> dict[str, Any]:
+    """Its row of results.csv."""
+    result = run.training.result
+    named = zip(study.party_names, parties.distrusted(run), strict=False)
+    outcome = {score: result[score] for score in SCORE_NAMES} | {
+        "collapsed": collapsed(result, study.score),
+        "diverged": result["diverged"],
+        "distrusted": "+".join(name for name, distrusted in named if distrusted),
+    }
+    return run.columns | outcome | _flag_shares(run, study.party_names) | {"key": run.row.key}
+
+
 def _frames(runs: Sequence[StoredRun], study: StudyOutline) -> dict[str, pd.DataFrame]:
     results, evaluations, by_defense = [], [], defaultdict(list)
     for run in runs:
         result, key = run.training.result, {"key": run.row.key}
-        named = zip(study.party_names, parties.distrusted(run), strict=False)
-        outcome = {score: result[score] for score in SCORE_NAMES} | {
-            "collapsed": collapsed(result, study.score),
-            "diverged": result["diverged"],
-            "distrusted": "+".join(name for name, distrusted in named if distrusted),
-        }
-        results.append(run.columns | outcome | _flag_shares(run, study.party_names) | key)
+        results.append(run_columns(run, study))
         for evaluation, prefix in parties.EVALUATIONS.items():
             scores = {score: result[prefix + score] for score in SCORE_NAMES}
             evaluations.append(run.columns | {"evaluation": evaluation} | scores | key)

@@ -7,15 +7,13 @@ import shutil
 import sys
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock
-
 from fedsiege.errors import UserError
 from fedsiege.plan.graph import Frozen, Job, Outline, frozen_id
-from fedsiege.store import records
+from fedsiege.store import locks, records
 from fedsiege.store.records import DamagedFile, Record
 
 if TYPE_CHECKING:
@@ -56,7 +54,9 @@ def link(source: Path, target: Path) -> None:
 
 
 def keys_in(folder: Path) -> set[str]:
-    return {file.stem for file in folder.glob(f"*{SUFFIX}")}
+    """Without `glob`, whose paths cost ten times as much: this is called for every job."""
+    names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208
+    return {name.removesuffix(SUFFIX) for name in names if name.endswith(SUFFIX)}
 
 
 class Store:
@@ -88,10 +88,13 @@ class Store:
             )
         return file
 
-    def changed_since(self, moment: float) -> bool:
-        """Whether a result or a checkpoint has been stored since then."""
+    def last_changes(self) -> tuple[float, ...]:
+        """When a result, and when a checkpoint, was last stored or deleted."""
         folders = (self.root / "finished", self.root / "checkpoints")
-        return any(folder.is_dir() and folder.stat().st_mtime >= moment for folder in folders)
+        return tuple(folder.stat().st_mtime for folder in folders if folder.is_dir())
+
+    def changed_since(self, moment: float) -> bool:
+        return any(change >= moment for change in self.last_changes())
 
     def finish(self, record: Record, arrays: Mapping[str, "Array"]) -> None:
         write_atomically(self.file(record.key), records.encode(record, arrays))
@@ -157,16 +160,24 @@ class Store:
     @contextmanager
     def in_use(self, alone: bool = False) -> Iterator[None]:
         """Any number of pipelines can share a store, but nothing is deleted under them."""
-        (self.root / "locks").mkdir(parents=True, exist_ok=True)
-        with (self.root / "locks" / "use.lock").open("a+") as file:
+        lock = self.root / "locks" / "use.lock"
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        with lock.open("a+") as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+                fcntl.flock(file, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise UserError(
-                    f"{self.root}: a pipeline is using this store. Try again when it has ended."
-                ) from None
-            yield
+                if alone:
+                    raise UserError(
+                        f"{self.root}: a pipeline is using this store. Try again when it has ended."
+                    ) from None
+                locks.say_waiting(lock, "deleting files from the store")
+                fcntl.flock(file, fcntl.LOCK_SH)
+            with locks.signed(lock) if alone else nullcontext():
+                yield
 
-    def lock(self, name: str) -> FileLock:
-        """The system releases it when its holder dies, so `kill -9` leaves nothing to unlock."""
-        return FileLock(self.root / "locks" / f"{name}.lock")
+    def lock(self, job: str) -> AbstractContextManager[None]:
+        return locks.held(self.root / "locks" / f"{job}.lock", "at the same job")
+
+    def log_file(self, step: str, id: str) -> Path:
+        """Where `fedsiege run` keeps a step's output."""
+        return self.root / "logs" / step / f"{id}.log"

@@ -5,7 +5,14 @@ from collections.abc import Collection
 from pathlib import Path
 
 from fedsiege.store.records import DamagedFile, read
-from fedsiege.store.store import SUFFIX, Store, keys_in, link
+from fedsiege.store.store import SUFFIX, Store, keys_in, link, write_atomically
+
+INDEX = "keys.txt"
+"""Lists a view's keys. A stage with no nodes so still has a file, without which DVC warns."""
+
+
+def shows(view: Path, keys: Collection[str]) -> bool:
+    return (view / INDEX).is_file() and keys_in(view) == set(keys)
 
 
 def adopt(view: Path, store: Store) -> None:
@@ -26,7 +33,7 @@ def _same(first: Path, second: Path) -> bool:
 
 def refresh(view: Path, store: Store, keys: Collection[str]) -> None:
     """Makes the view show those of `keys` that are finished. What leaves it stays in the store."""
-    view.mkdir(parents=True, exist_ok=True)
+    write_atomically(view / INDEX, "".join(f"{key}\n" for key in sorted(keys)).encode() or b"\n")
     adopt(view, store)
     shown = keys_in(view)
     for key in shown.difference(keys):

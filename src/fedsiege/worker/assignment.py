@@ -1,6 +1,7 @@
 """What a task is given: its nodes, the store, a way to report, and the time that it may take."""
 
 import math
+import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,8 @@ from fedsiege.plan.graph import Job, Node
 from fedsiege.store.store import Store
 
 PROGRESS_SECONDS = 10
+ROUTINE = re.compile(r"[a-z]+ [0-9a-f]{12}: ")
+"""How the lines start that stay in a job's log. The user is shown any other."""
 
 
 @dataclass(frozen=True)
@@ -76,4 +79,4 @@ class Assignment:
 
     def warn(self, text: str) -> None:
         """A line that the user should read."""
-        self.say(text)
+        print(f"Warning: {text} ({self._name})", file=sys.stderr, flush=True)

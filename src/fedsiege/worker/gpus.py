@@ -7,11 +7,17 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from fedsiege.errors import UserError
+from fedsiege.store import locks
+
+RETRY_SECONDS = 0.5
+PATIENCE_SECONDS = 60
+"""Workers wait for each other all the time, so only a long wait is mentioned."""
 
 
 def visible() -> list[str]:
@@ -43,18 +49,20 @@ def claim() -> Iterator[None]:
     # Slurm numbers each allocation's GPUs from 0, so allocations must not share locks.
     owner = f"{os.getuid()}-{os.environ.get('SLURM_JOB_ID', 'local')}"
     folder = Path(tempfile.gettempdir()) / f"fedsiege-gpus-{owner}"
-    while True:
-        for name in names:
-            lock = FileLock(folder / f"{name.replace('/', '-')}.lock")
+    files = {name: folder / f"{name.replace('/', '-')}.lock" for name in names}
+    for tries in count(1):
+        for name, file in files.items():
             try:
-                held = lock.acquire(blocking=False)
+                held = FileLock(file).acquire(blocking=False)
             except Timeout:
                 continue
-            with held:
+            with held, locks.signed(file):
                 os.environ["CUDA_VISIBLE_DEVICES"] = name
                 yield
             return
-        time.sleep(0.5)
+        if tries == PATIENCE_SECONDS / RETRY_SECONDS:
+            locks.say_waiting(files[names[0]], f"using GPU {names[0]}")
+        time.sleep(RETRY_SECONDS)
 
 
 def require_usable() -> None:

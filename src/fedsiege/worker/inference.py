@@ -31,7 +31,7 @@ class Inference:
     """The parties that the defense did without, because of what they sent now."""
 
 
-def _cell(record: Record, code: Sequence[Path]) -> VerticalCell:
+def stored_cell(record: Record, code: Sequence[Path]) -> VerticalCell:
     """A store holds only the digest of a user's code, so the user names the file again."""
     try:
         files = {plugin_digest(file.read_bytes()): file for file in code}
@@ -43,7 +43,7 @@ def _cell(record: Record, code: Sequence[Path]) -> VerticalCell:
             if settings["code"] not in files:
                 raise UserError(
                     f"This run has a custom {role}. Give its file, as it was in training, with "
-                    "--code."
+                    "--code, or with code=[FILE] in Python."
                 )
             own[role] = settings | {"file": files[settings["code"]]}
     cell = VerticalCell.model_validate(record.settings | own)
@@ -61,7 +61,7 @@ def infer(
     make_repeatable()
     record, weights = store.read(key)
     partition, arrays = store.read(record.parents["data"])
-    cell, facts = _cell(record, code), partition.result
+    cell, facts = stored_cell(record, code), partition.result
     rows = next(len(own) for own in features if own is not None)
     arrays["test/labels"] = np.zeros(rows, np.int64)  # they only say how many rows there are
     for party, own in enumerate(features):

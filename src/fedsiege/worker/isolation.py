@@ -6,11 +6,10 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
 
-from fedsiege.errors import OutOfTime, UserError
+from fedsiege.errors import OutOfTime, UserError, killed_by
 
 
 @contextmanager
@@ -34,7 +33,7 @@ def blaming(files: Sequence[str]) -> Iterator[None]:
         ) from None
 
 
-def _child(task: Callable[[], None], files: Sequence[str]) -> None:
+def _child(task: Callable[[], None], files: Sequence[str], answer: Connection) -> None:
     parent = multiprocessing.parent_process()
     assert parent, "this is a child"
 
@@ -44,19 +43,30 @@ def _child(task: Callable[[], None], files: Sequence[str]) -> None:
 
     threading.Thread(target=end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C needs no traceback from here
-    with blaming(files):
-        task()
+    try:
+        with blaming(files):
+            task()
+    except (UserError, OutOfTime) as error:
+        answer.send(error)
+    else:
+        answer.send(None)
 
 
 def run_apart(task: Callable[[], None], preload: str, files: Sequence[str]) -> None:
     """Each process is forked from one that has imported `preload` and done nothing else."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([preload])
-    with ProcessPoolExecutor(1, context) as pool:
-        try:
-            pool.submit(_child, task, files).result()
-        except BrokenProcessPool:
-            raise UserError(
-                f"{', '.join(dict.fromkeys(files))}: the process that ran this code died. It may "
-                "have run out of memory."
-            ) from None
+    ours, theirs = context.Pipe(duplex=False)
+    process = context.Process(target=_child, args=(task, files, theirs))
+    with theirs:
+        process.start()
+    with ours, suppress(EOFError):
+        error = ours.recv()
+        process.join()
+        if error:
+            raise error
+        return
+    process.join()
+    status = process.exitcode or 0
+    end = f"was {killed_by(-status)}" if status < 0 else f"exited early, with status {status}."
+    raise UserError(f"{', '.join(dict.fromkeys(files))}: the process that ran this code {end}")

@@ -9,12 +9,10 @@ from importlib import import_module
 
 from fedsiege.errors import OutOfTime, UserError
 from fedsiege.identity.tokens import MODULES, code_of
-from fedsiege.plan.graph import Job, Node
+from fedsiege.plan.graph import DATA_STAGES, Job, Node
 from fedsiege.store.store import Store
 from fedsiege.worker import gpus, isolation
 from fedsiege.worker.assignment import Assignment, Slice
-
-DATA_STAGES = ("download", "partition")
 
 
 def run_job(job: Job, store: Store, time_slice: Slice = Slice()) -> None:  # noqa: B008 (frozen)

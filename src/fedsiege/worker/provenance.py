@@ -36,14 +36,14 @@ def _commit() -> str:
 
 
 @cache
-def _environment() -> dict[str, str]:
+def environment() -> dict[str, str]:
     libraries = {library: _version(library) for library in LIBRARIES}
     return {"commit": _commit(), "python": platform.python_version(), **libraries}
 
 
 def new_record(node: Node, data: Record | None = None, device: str = "CPU") -> Record:
     """The record of a node that starts now, from the stored `data`."""
-    provenance = {"code": node.code, **_environment(), "device": device}
+    provenance = {"code": node.code, **environment(), "device": device}
     if data:
         provenance |= {
             "data": data.provenance.get("data", data.checksum),  # of the source, not its partition

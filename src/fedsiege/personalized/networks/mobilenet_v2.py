@@ -4,7 +4,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models import mobilenet_v2
 
-from fedsiege.personalized.networks.stack import Network, State
+from fedsiege.personalized.networks.stack import Network
 from fedsiege.settings.personalized.cell import MobileNet
 
 
@@ -21,8 +21,7 @@ class _FastConvolution(nn.Conv2d):
 
 
 class _MobileNet(Network):
-    def _forward(self, state: State, inputs: Tensor, training: bool) -> Tensor:
-        return super()._forward(state, inputs.expand(-1, -1, 3, -1, -1), training)  # gray as RGB
+    least_channels = 3
 
 
 def build(settings: MobileNet, shape: tuple[int, ...], classes: int) -> Network:

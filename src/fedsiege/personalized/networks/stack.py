@@ -1,5 +1,6 @@
 """Runs an ordinary image classifier as a stack of models."""
 
+import copy
 from collections.abc import Callable, Mapping
 from importlib import import_module
 
@@ -21,6 +22,21 @@ def select(state: Mapping[str, Tensor], models: slice | Tensor | list[int]) -> S
     return {name: value[models] for name, value in state.items()}
 
 
+class Standardize(nn.Module):
+    """What `Network.logits` does to images before the first layer."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: Tensor, std: Tensor, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", mean.expand(channels, 1, 1).float().clone())
+        self.register_buffer("std", std.expand(channels, 1, 1).float().clone())
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std
+
+
 class Network:
     """Runs an ordinary module with the weights of many models. Images are in [0, 1]."""
 
@@ -28,6 +44,8 @@ class Network:
     """How many models train in one step on a CPU, where one convolution already fills a core."""
     cpu_rows = 128
     """How many images pass at a time on a CPU, outside training."""
+    least_channels = 1
+    """A network that takes more channels than the images have gets gray ones repeated."""
 
     def __init__(
         self, make: Callable[[], nn.Module], head: str, channels: int, floats: int
@@ -57,6 +75,15 @@ class Network:
         shared = {name: drawn[0][name] for name in self._backbone_shapes()} | dict(backbone)
         return {name: torch.stack([shared.get(name, own[name]) for own in drawn]) for name in names}
 
+    def module(self, state: State, index: int) -> nn.Module:
+        """One of the models as an ordinary module, for images in [0, 1]."""
+        module = copy.deepcopy(self._module)
+        own = {name: value[index] for name, value in state.items()}
+        for name, value in module.state_dict().items():
+            value.copy_(own[name])
+        channels = max(len(self._mean), self.least_channels)
+        return nn.Sequential(Standardize(self._mean, self._std, channels), module)
+
     def require_backbone(self, backbone: Mapping[str, Tensor]) -> None:
         require_tensors(backbone, self._backbone_shapes())
 
@@ -71,7 +98,8 @@ class Network:
         self._mean, self._std = self._mean.to(images), self._std.to(images)
         inputs = (images - self._mean) / self._std
         models = len(state[self.trainable[0]])
-        return self._forward(state, inputs.expand(models, -1, -1, -1, -1), training)
+        channels = max(inputs.shape[2], self.least_channels)
+        return self._forward(state, inputs.expand(models, -1, channels, -1, -1), training)
 
     def _forward(self, state: State, inputs: Tensor, training: bool) -> Tensor:
         if self._module.training != training:

@@ -1,16 +1,45 @@
 """What MLflow is told of one run, as plain values."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from fedsiege.analysis.runs import caveat
+from fedsiege.identity.digests import digest
 from fedsiege.plan.graph import Row, StudyOutline
 from fedsiege.settings.fields import flatten, plain
 from fedsiege.store.records import Record
 from fedsiege.store.store import Store
 
-KEY_TAG = "fedsiege.key"
+LOAD_TAG = "fedsiege.load"
+DESCRIPTION_TAG = "mlflow.note.content"
+KEY_LETTERS, VALUE_LETTERS = 250, 6000
+"""MLflow's limits."""
 MAIN_PARTS = ("training", "internal")
 """Their scores go by their plain names. Another evaluation's start with its own."""
+
+
+Point = tuple[str, int, float]
+"""A metric's name, step and value."""
+
+
+def accepted_key(name: str) -> str:
+    """The name, if MLflow takes it. Otherwise a like one, with a digest to keep it unique."""
+    steps = name.split("/")  # MLflow reads a key as a path
+    plain_path = all(step not in ("", ".") and not step.startswith("..") for step in steps)
+    if plain_path and re.fullmatch(rf"[/\w.\- :]{{1,{KEY_LETTERS}}}", name):
+        return name
+    like = re.sub(r"[^\w.\- :]|^\.", "_", name)
+    return f"{like[: KEY_LETTERS - 7]}-{digest(name)[:6]}"
+
+
+def load_line(results: Path, store: Store, key: str) -> str:
+    return f"fedsiege.load_model({str(results)!r}, key={key!r}, store={str(store.root)!r})"
+
+
+def description(line: str) -> str:
+    """Markdown. An indented block shows any path as it is."""
+    return f"To load this run's model:\n\n    import fedsiege\n    model = {line}\n"
 
 
 @dataclass(frozen=True)
@@ -35,18 +64,9 @@ class Entry:
     def training(self) -> Record:
         return self.parts["training"]
 
-    def name(self) -> str:
-        """What tells a study's runs apart, with the most telling first: MLflow cuts names short."""
-        columns = self.row.columns
-        if "method" in columns:
-            return "{method}, seed {seed}".format_map(columns)
-        attack = "{attack} by {attacker}" if columns["attacker"] else "clean"
-        rest = ", defense {defense}, {parties} parties, {activation}, seed {seed}"
-        return (attack + rest).format_map(columns)
-
     def tags(self) -> dict[str, str]:
         record, row = self.training, self.row
-        tags = {KEY_TAG: row.key, "caveat": caveat(self.study, record), "preset": self.study.preset}
+        tags = {"caveat": caveat(self.study, record), "preset": self.study.preset}
         tags |= {f"provenance.{fact}": value for fact, value in record.provenance.items()}
         tags |= {f"fedsiege.{role}": key for role, key in (record.parents | row.parts).items()}
         return {tag: value for tag, value in tags.items() if value}
@@ -55,10 +75,12 @@ class Entry:
         settings = flatten(self.training.settings) | {"seed": self.training.seed}
         if evaluation := self.parts.get("internal"):
             settings |= flatten(evaluation.settings, "evaluation.")
-        return {name: plain(value) for name, value in settings.items()}
+        if self.row.method:
+            settings["method"] = self.row.method
+        return {accepted_key(name): plain(own)[:VALUE_LETTERS] for name, own in settings.items()}
 
-    def points(self, first_epoch: int) -> list[tuple[str, int, float]]:
-        """Each metric's name, step and value: the curves from `first_epoch`, and the scores."""
+    def points(self, first_epoch: int) -> list[Point]:
+        """The curves from `first_epoch`, and the scores."""
         points = [
             (curve, epoch, values[epoch])
             for curve, values in self.training.curves.items()

@@ -1,0 +1,1 @@
+"""Stored runs as ordinary PyTorch modules, for `fedsiege.load_model`."""

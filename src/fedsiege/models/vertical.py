@@ -1,0 +1,87 @@
+"""A stored vertical run as ordinary modules."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from fedsiege.errors import UserError
+from fedsiege.models.plain_networks import plain
+from fedsiege.settings.vertical.cell import PARTY_NAMES, VerticalCell
+from fedsiege.store.store import Store
+from fedsiege.vertical.model import Run, Snapshot, SplitModel
+from fedsiege.vertical.server.coordinator import Coordinator
+from fedsiege.vertical.server.defense import Defense
+from fedsiege.vertical.split_data import SplitData
+from fedsiege.worker.inference import stored_cell
+from fedsiege.worker.isolation import blaming
+from fedsiege.worker.stored_tensors import as_tensors, loading
+
+
+class DefendedServer(nn.Module):
+    """A server whose defense has a say in predictions. Its tensors have a run axis of one."""
+
+    def __init__(self, coordinator: Coordinator) -> None:
+        super().__init__()
+        self._server = coordinator.server
+        self.network, self.defense = coordinator.server.network, coordinator.defense
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        rows_last = embeddings.permute(1, 2, 0).contiguous()  # as in training
+        return self.defense.predict(self._server, rows_last.permute(2, 0, 1)[None])[0]
+
+
+class VerticalModel(nn.Module):
+    """Takes one tensor [row, ...] for each party, and returns logits [row, class]."""
+
+    def __init__(
+        self, cell: VerticalCell, stacked: SplitModel, data: SplitData, classes: list[str]
+    ) -> None:
+        super().__init__()
+        self.parties = nn.ModuleList(plain(own.network) for own in stacked.honest.values())
+        """Each maps its party's inputs to embeddings [row, width]."""
+        coordinator = stacked.coordinator
+        defended = type(coordinator.defense).predict is not Defense.predict
+        self.server = DefendedServer(coordinator) if defended else plain(coordinator.server.network)
+        """Maps embeddings [row, party, width] to logits."""
+        self.classes = classes
+        self._absent = [PARTY_NAMES.index(name) for name in cell.absent]
+        self._mixed_precision = cell.training.precision == "bfloat16"
+        self._test = data.test
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        if len(inputs) != len(self.parties):
+            raise UserError(
+                f"The model takes one tensor for each of its {len(self.parties)} parties, and got "
+                f"{len(inputs)}. Call it as model(*inputs)."
+            )
+        with torch.autocast(inputs[0].device.type, torch.bfloat16, self._mixed_precision):
+            sent = [party(own) for party, own in zip(self.parties, inputs, strict=True)]
+        for party in self._absent:
+            sent[party] = torch.zeros_like(sent[party])
+        logits: Tensor = self.server(torch.stack(sent, dim=1).to(inputs[0].dtype))
+        return logits
+
+    def test_data(self) -> tuple[list[Tensor], Tensor]:
+        """Each party's clean test inputs, and the labels, on which the run was scored."""
+        rows = torch.arange(len(self._test.labels))
+        return [table[rows] for table in self._test.tables], self._test.labels.clone()
+
+
+def load(store: Store, key: str, code: Sequence[Path]) -> nn.Module:
+    record, weights = store.read(key)
+    partition, arrays = store.read(record.parents["data"])
+    cell, facts = stored_cell(record, code), partition.result
+    data = SplitData.on_device(
+        as_tensors(arrays),
+        len(facts["classes"]),
+        facts["input_range"],
+        torch.device("cpu"),
+        cell.training.precision,
+    )
+    with blaming([str(plugin.file) for plugin in cell.plugins().values()]):
+        stacked = SplitModel([Run(cell, record.seed or 0)], data)
+        with loading(store.file(key)):
+            stacked.load([as_tensors(weights)], Snapshot.RESULT)
+        return VerticalModel(cell, stacked, data, list(facts["classes"]))

@@ -1,0 +1,109 @@
+"""What the user sees of a pipeline: its progress, its steps' notices, and its findings."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fedsiege.pipeline.progress import Progress, Reading
+from fedsiege.report.file_names import PAGE
+from fedsiege.worker.assignment import ROUTINE
+
+POLL_SECONDS = 1.0
+LINE_SECONDS = 30
+"""Outside a terminal, the least time between two lines of progress."""
+
+Show = Callable[[Reading], None]
+
+
+class Notices:
+    """Follows the steps' logs, which reach this process from a cluster's nodes too."""
+
+    def __init__(self, logs: Iterable[Path]) -> None:
+        """Empties the logs, so that nothing of an earlier start is shown."""
+        self._read = dict.fromkeys(logs, 0)
+        for log in self._read:
+            log.unlink(missing_ok=True)
+
+    def new(self) -> list[str]:
+        """The whole lines that were written since the last call, without the routine ones."""
+        lines = []
+        for log, place in self._read.items():
+            try:
+                if (size := log.stat().st_size) == place:
+                    continue
+                with log.open("rb") as file:
+                    start = file.seek(place if place < size else 0)  # a retry starts its log anew
+                    text, newline, _ = file.read().rpartition(b"\n")
+            except FileNotFoundError:
+                continue
+            self._read[log] = start + len(text + newline)
+            lines += text.decode(errors="replace").splitlines()
+        return [line for line in lines if not ROUTINE.match(line)]
+
+
+@contextmanager
+def _bar() -> Iterator[Show]:
+    from rich import progress
+    from rich.console import Console
+
+    columns = progress.BarColumn(), progress.TaskProgressColumn(), "{task.description}"
+    console = Console(stderr=True, soft_wrap=True)
+    with progress.Progress(*columns, console=console, auto_refresh=False) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda now: bar.update(task, completed=now.share, description=str(now), refresh=True)
+
+
+@contextmanager
+def _lines() -> Iterator[Show]:
+    said_at, said_share = time.monotonic(), 0.0
+
+    def show(now: Reading) -> None:
+        nonlocal said_at, said_share
+        due = now.share >= 1 or time.monotonic() - said_at >= LINE_SECONDS
+        if due and now.share != said_share:
+            print(f"{int(100 * now.share)}%: {now}", file=sys.stderr, flush=True)
+            said_at, said_share = time.monotonic(), now.share
+
+    yield show
+
+
+@contextmanager
+def watching(progress: Progress | None, logs: Iterable[Path]) -> Iterator[None]:
+    """Shows one bar in a terminal, and a plain line now and then anywhere else."""
+    notices, ended = Notices(logs), threading.Event()
+    with _bar() if progress and sys.stderr.isatty() else _lines() as show:
+
+        def update() -> None:
+            for line in notices.new():
+                print(line, file=sys.stderr, flush=True)
+            if progress:
+                show(progress.read())
+
+        def keep_updating() -> None:
+            while not ended.is_set():
+                update()
+                ended.wait(POLL_SECONDS)
+
+        watcher = threading.Thread(target=keep_updating, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            watcher.join()
+            update()
+
+
+def show_findings(markdown: str, folder: Path) -> None:
+    from rich.console import Console
+    from rich.markdown import Markdown
+
+    Console(width=None if sys.stdout.isatty() else 130).print(Markdown(markdown))
+    print(f"\n{where_to_start(folder)}", flush=True)
+
+
+def where_to_start(folder: Path) -> str:
+    return f"The results are in {folder}. Start with {folder / PAGE}"

@@ -1,0 +1,112 @@
+"""Runs each step of a pipeline in a process that is forked from this one.
+
+Importing torch takes longer than most jobs, so it is done here, once. The server computes nothing
+itself, and every step therefore starts from the same state.
+"""
+
+import gc
+import json
+import multiprocessing
+import os
+import signal
+import socket
+import struct
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+
+from fedsiege.errors import killed_by
+from fedsiege.identity.code import closure
+from fedsiege.identity.tokens import code_of, module_of
+from fedsiege.pipeline.relay import MESSAGE_BYTES
+from fedsiege.store.store import Store
+from fedsiege.worker.provenance import environment
+
+_INPUT = 0
+
+
+@dataclass(frozen=True)
+class _Step:
+    process: BaseProcess
+    output: int
+
+
+class ForkServer:
+    def __init__(self, listener: socket.socket, store: Store, main: Callable[[], None]) -> None:
+        """`main` is the `fedsiege` command."""
+        self._listener, self._store, self._main = listener, store, main
+        self._steps: dict[socket.socket, _Step] = {}
+        self._on_ctrl_c = signal.getsignal(signal.SIGINT)
+
+    def serve(self) -> None:
+        """Ends with all its steps when its input closes, as it does if the pipeline is killed."""
+        if self._on_ctrl_c is not signal.SIG_IGN:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+        gc.disable()  # imports make no garbage, and looking for it is a fifth of their time
+        while True:
+            ends = [step.process.sentinel for step in self._steps.values()]
+            ready = wait([_INPUT, self._listener, *self._steps, *ends])
+            for client, step in list(self._steps.items()):
+                if step.process.sentinel in ready:
+                    self._end(client)
+                elif client in ready or _INPUT in ready:
+                    step.process.kill()
+                    self._end(client, expected=True)
+            if _INPUT in ready:
+                os._exit(0)  # unloading torch would take a second
+            if self._listener in ready:
+                self._start(self._listener.accept()[0])
+
+    def _start(self, client: socket.socket) -> None:
+        peer = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+        ours = struct.unpack("iII", peer)[1] == os.geteuid()  # anyone can reach the socket
+        message, files = socket.recv_fds(client, MESSAGE_BYTES, 2)[:2] if ours else (b"", [])
+        if not message:
+            client.close()
+            return
+        arguments, (input, output) = json.loads(message), files
+        if arguments[2] == "work":
+            with suppress(Exception):  # the worker meets the same fault, and reports it
+                self._preload(arguments[3])
+        gc.freeze()  # or each step's collector would copy all of the shared memory
+        process = multiprocessing.get_context("fork").Process(
+            target=self._become, args=(client, arguments, input, output)
+        )
+        process.start()
+        os.close(input)
+        self._steps[client] = _Step(process, output)
+
+    def _preload(self, job: str) -> None:
+        """Imports a job's code and takes its digest together, so that no edit comes between."""
+        import_module("fedsiege.worker.jobs")
+        environment()
+        for components in {node.components for node in self._store.job(job).nodes}:
+            for component in components:
+                for module in sorted(closure(module_of(component))):
+                    import_module(module)
+            code_of(components)
+        if "torch" in sys.modules:  # which loads this, and sympy, in its first backward pass
+            import_module("torch.fx.experimental.symbolic_shapes")
+
+    def _become(self, client: socket.socket, arguments: list[str], input: int, output: int) -> None:
+        for connection in (self._listener, client, *self._steps):
+            connection.close()
+        for standard, file in enumerate([input, output, output]):
+            os.dup2(file, standard)
+        signal.signal(signal.SIGINT, self._on_ctrl_c)
+        gc.enable()
+        sys.argv = ["fedsiege", *arguments]
+        self._main()
+
+    def _end(self, client: socket.socket, expected: bool = False) -> None:
+        step = self._steps.pop(client)
+        step.process.join()
+        status = step.process.exitcode or 0
+        with client, suppress(OSError), os.fdopen(step.output, "w") as output:
+            if status < 0 and not expected:
+                print(f"Error: a worker was {killed_by(-status)}", file=output, flush=True)
+            client.send(str(128 - status if status < 0 else status).encode())

@@ -1,0 +1,90 @@
+"""How far a pipeline is, read from its store, and how long the rest will take."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from fedsiege.plan.graph import Job
+from fedsiege.plan.planner import Plan
+from fedsiege.settings.fields import counted
+from fedsiege.store.records import Record
+from fedsiege.store.store import Store
+
+SAMPLE_SHARE, SAMPLE_SECONDS = 0.05, 60
+"""Speed counts as measured after this share of the work, or else after this long."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    share: float
+    """Of the work that was missing at the start, from 0 to 1."""
+    runs_done: int
+    runs: int
+    seconds_left: float | None
+
+    def __str__(self) -> str:
+        runs = f"{self.runs_done:,} of {counted(self.runs, 'run')}"
+        if self.share >= 1 or self.seconds_left is None:
+            return runs
+        return f"{runs}, {_roughly(self.seconds_left)} left"
+
+
+def _roughly(seconds: float) -> str:
+    if seconds < 55:
+        return f"about {max(10, round(seconds / 10) * 10)} s"
+    if seconds < 90 * 60:
+        return f"about {round(seconds / 60)} min"
+    return f"about {seconds / 3600:,.1f} h"
+
+
+def _trained_share(checkpoint: Record) -> float:
+    """Of a node's own epochs or rounds, which leave out those of its pretraining."""
+    training = checkpoint.settings["training"]
+    first = training["clean_epochs"] if "start" in checkpoint.parents else 0
+    last = training.get("epochs") or training["rounds"]
+    return float((checkpoint.progress - first) / (last - first))
+
+
+class Progress:
+    """The plan says what each node costs beside the others. The speed is measured."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        jobs: Iterable[Job],
+        store: Store,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._store, self._clock = store, clock
+        self._costs = {node.key: plan.seconds[node.key] for job in jobs for node in job.nodes}
+        self._runs = list({row.key: {*row.parts.values()} for row in plan.outline.rows()}.values())
+        self._stored_at: tuple[float, ...] | None = None
+        self._left, self._runs_done = 0.0, 0
+        self._refresh()
+        self._at_start = self._left
+        self._began = self._changed = clock()
+
+    def read(self) -> Reading:
+        before = self._left
+        self._refresh()
+        if self._left != before:
+            self._changed = self._clock()
+        done, taken = self._at_start - self._left, self._changed - self._began
+        share = done / self._at_start if self._at_start else 1.0
+        seconds_left = None
+        if done > 0 and (share >= SAMPLE_SHARE or taken >= SAMPLE_SECONDS):
+            seconds_left = self._left * taken / done - (self._clock() - self._changed)
+        return Reading(share, self._runs_done, len(self._runs), seconds_left)
+
+    def _refresh(self) -> None:
+        if (stored_at := self._store.last_changes()) == self._stored_at:
+            return
+        self._stored_at = stored_at
+        shares = {}
+        for key in self._store.started().intersection(self._costs):
+            if checkpoint := self._store.checkpoint_record(key):
+                shares[key] = _trained_share(checkpoint)
+        finished = self._store.finished()
+        missing = (key for key in self._costs if key not in finished)
+        self._left = sum(self._costs[key] * (1 - shares.get(key, 0)) for key in missing)
+        self._runs_done = sum(parts <= finished for parts in self._runs)

@@ -1,0 +1,56 @@
+"""Asks the fork server to run a step. It starts quickly, so it imports nothing of the package.
+
+As a program, it stands in for `fedsiege` in Snakemake's local rules.
+"""
+
+import json
+import os
+import socket
+import sys
+from collections.abc import Sequence
+
+ADDRESS = "FEDSIEGE_FORK_SERVER"
+"""The variable that names the server's socket, while a pipeline runs."""
+MESSAGE_BYTES = 2**16
+
+
+def new_socket() -> socket.socket:
+    return socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+
+
+def abstract(address: str) -> str:
+    """A socket with such a name is no file, so `kill -9` leaves nothing behind."""
+    return f"\0{address}"
+
+
+def ask(address: str, arguments: Sequence[str], input: int, output: int) -> socket.socket:
+    """Starts a step on these open files. It is stopped if the returned socket is closed."""
+    step = new_socket()
+    step.connect(abstract(address))
+    socket.send_fds(step, [json.dumps(arguments).encode()], [input, output])
+    return step
+
+
+def wait(step: socket.socket) -> int:
+    """The step's exit status."""
+    with step:
+        try:
+            return int(step.recv(MESSAGE_BYTES) or 1)
+        except ConnectionError:  # the server died first
+            return 1
+
+
+def main(arguments: list[str]) -> int:
+    if ADDRESS not in os.environ:  # as under Snakemake's --no-hooks
+        os.execv(sys.executable, [sys.executable, "-P", "-m", "fedsiege", *arguments])
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    try:
+        return wait(ask(os.environ[ADDRESS], arguments, nothing, sys.stdout.fileno()))
+    except ConnectionError:
+        sys.exit("Error: the process that starts the workers has died. Run the same command.")
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Mirrors the store into MLflow."""
