@@ -97,9 +97,12 @@ def fedsiege(*arguments, cwd, **environment):
     )
 
 
-def computed(output):
-    """How many nodes the workers say that they computed, by stage."""
-    counts = Counter()
+def computed(logs):
+    """How many nodes the workers say that they computed, by stage. Their logs are then deleted."""
+    counts, output = Counter(), ""
+    for log in list(logs.rglob("*.log")):
+        output += log.read_text()
+        log.unlink()
     for stage, count in re.findall(r"(\w+) \w+: computed (\d+) of", output):
         counts[stage] += int(count)
     return dict(counts)

@@ -18,17 +18,26 @@ STUDY = {
     "seeds": 2,
     "training": {"epochs": 2},
 }
+AUTHOR = {
+    f"GIT_{role}_{fact}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for fact, value in (("NAME", "test"), ("EMAIL", "test@example.org"))
+}
 SNAKEMAKE = ["snakemake", "--cores", "2", "--resources=gpu=2", "all"]
 
 
 class Project:
     def __init__(self, folder):
         self.folder = folder
-        self.environment = os.environ | {
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "DVC_SITE_CACHE_DIR": str(folder.parent / "dvc-site"),
-            "XDG_CACHE_HOME": str(folder.parent / "cache"),
-        }
+        self.environment = (
+            os.environ
+            | AUTHOR
+            | {
+                "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+                "DVC_SITE_CACHE_DIR": str(folder.parent / "dvc-site"),
+                "XDG_CACHE_HOME": str(folder.parent / "cache"),
+            }
+        )
 
     def configure(self, **changes):
         params = {"suite": "s", "suites": {"s": ["tiny"]}, "studies": {"tiny": STUDY | changes}}
@@ -58,7 +67,13 @@ class Project:
         return output
 
     def trains(self, *command):
-        return computed(self.run(*command))
+        computed(self.folder)
+        self.run(*command)
+        return computed(self.folder)
+
+    def commit(self):
+        self.run("git", "add", ".")
+        self.run("git", "commit", "--message", "Run")
 
     def results(self):
         return (self.folder / "results/tiny/results.csv").read_text()

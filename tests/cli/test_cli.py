@@ -25,7 +25,7 @@ def test_run_writes_results_and_tracks_only_when_asked(tmp_path):
     imported = {line.split("|")[-1].strip().split(".")[0] for line in first.stderr.splitlines()}
     assert "torch" in imported
     assert not imported & {"snakemake", "dvc", "mlflow"}
-    assert computed(first.stderr) == {"download": 1, "partition": 1, "pretrain": 1, "defended": 3}
+    assert computed(out) == {"download": 1, "partition": 1, "pretrain": 1, "defended": 3}
     results = pd.read_csv(out / "results.csv", keep_default_na=False)
     assert results["attack"].tolist() == ["none", "sign_flip(c=0.1)", "sign_flip(c=0.1)"]
     assert results["attacker"].tolist() == ["", "B", "A+B"]
@@ -33,7 +33,7 @@ def test_run_writes_results_and_tracks_only_when_asked(tmp_path):
     assert not (tmp_path / "mlflow.db").exists()
 
     second = fedsiege("run", "my study.yaml", "--out", "b", "--store", out / "store", cwd=tmp_path)
-    assert (second.returncode, computed(second.stderr)) == (0, {})
+    assert (second.returncode, computed(out)) == (0, {})
     assert (tmp_path / "b/results.csv").read_bytes() == (out / "results.csv").read_bytes()
     query = "select e.name, count(*) from runs join experiments e using (experiment_id)"
     assert sqlite3.connect(tmp_path / "mlflow.db").execute(query).fetchall() == [("my study", 3)]

@@ -13,7 +13,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from builders import carry_out, computed, plan_of
+from builders import ROOT, carry_out, plan_of
 from fedsiege.errors import UserError
 from fedsiege.pipeline.scaffold import lay_out
 from fedsiege.report.results import build
@@ -50,20 +50,27 @@ def project(tmp_path, unbroken):
 
 
 def training(project, *command):
+    """The command and its worker, which is held still in the middle of its job."""
+    for note in project.store.root.glob("locks/*.holder"):  # of a worker that was killed
+        note.unlink()
     process = project.start(*command)
-    while not project.store.started():
+    while True:
         assert process.poll() is None, process.stdout.read()
+        notes = (own for own in project.store.root.glob("locks/*.holder") if own.stat().st_size)
+        if project.store.started() and (note := next(notes, None)):
+            worker = psutil.Process(int(note.read_text().split()[1]))
+            worker.suspend()
+            return process, worker
         time.sleep(0.005)
-    return process
 
 
 @pytest.mark.slow
 def test_a_killed_worker(project, unbroken):
-    process = training(project, *UNTRACKED)
-    (worker,) = psutil.Process(process.pid).children()
+    process, worker = training(project, *UNTRACKED)
     worker.kill()
     output, _ = process.communicate()
     assert process.returncode == 1
+    assert "killed by SIGKILL. Most likely the machine ran out of memory" in output
     assert "1 job failed" in output
     assert not (project.folder / "results/tiny").exists()
     assert project.trains(*UNTRACKED) == {"defended": 4}
@@ -71,29 +78,48 @@ def test_a_killed_worker(project, unbroken):
 
 
 @pytest.mark.slow
-def test_a_worker_that_outlives_its_orchestrator_is_waited_for(project, unbroken):
-    process = training(project, *UNTRACKED)
-    (worker,) = psutil.Process(process.pid).children()
-    worker.suspend()
-    process.kill()
+def test_a_second_command_says_whose_job_it_waits_for(project, unbroken):
+    process, worker = training(project, *UNTRACKED)
     again = project.start(*UNTRACKED)
-    while not psutil.Process(again.pid).children():
-        assert again.poll() is None, again.stdout.read()
-        time.sleep(0.01)
-    worker.resume()
-    assert computed(process.communicate()[0] + again.communicate()[0]) == {"defended": 4}
+    said = next(line for line in again.stdout if "Waiting" in line)
+    assert said.startswith(f"Waiting for process {worker.pid} on {socket.gethostname()}")
+    process.kill()  # its worker goes with it, and so does the lock
+    output, _ = again.communicate(timeout=120)
+    assert again.returncode == 0, output
+    assert not worker.is_running()
     assert project.results() == unbroken[2]
 
 
 @pytest.mark.orchestrated
 @pytest.mark.parametrize("command", [RUN, SNAKEMAKE], ids=["run", "snakemake"])
-def test_ctrl_c(project, unbroken, command):
-    process = training(project, *command)
+def test_ctrl_c_then_sigterm_then_a_closed_pipe(project, unbroken, command):
+    process, worker = training(project, *command)
     os.killpg(process.pid, signal.SIGINT)
-    output, _ = process.communicate(timeout=60)
-    assert "Traceback" not in output
+    worker.resume()
+    assert "Traceback" not in process.communicate(timeout=60)[0]
+
+    process, worker = training(project, *command)
+    started = psutil.Process(process.pid).children(recursive=True)
+    process.terminate()
+    assert "Traceback" not in process.communicate(timeout=60)[0]
+    assert process.returncode == 128 + signal.SIGTERM
+    assert not worker.is_running()
+    _, left = psutil.wait_procs(started, timeout=10)
+    assert all(own.status() == psutil.STATUS_ZOMBIE for own in left)
     assert not unbroken[0].runs() <= project.store.finished()
-    project.run(*command)
+
+    process = project.start(*command)
+    next(line for line in process.stdout if "to do" in line)
+    process.stdout.close()
+    assert process.wait(timeout=200) == 0
+    assert project.results() == unbroken[2]
+    assert sorted(project.tracked()) == sorted(unbroken[0].runs())
+
+
+@pytest.mark.orchestrated
+def test_a_folder_that_an_earlier_release_laid_out_still_runs(project, unbroken):
+    shutil.copytree(ROOT / "tests/released_workflow", project.folder, dirs_exist_ok=True)
+    assert "Start with results/report.html" in project.run(*SNAKEMAKE)
     assert project.results() == unbroken[2]
     assert sorted(project.tracked()) == sorted(unbroken[0].runs())
 
@@ -148,11 +174,17 @@ def test_a_truncated_result_is_trained_again_and_an_altered_one_is_never_used(pr
 
 
 @pytest.mark.orchestrated
-def test_two_pipelines_started_at_once(project, unbroken):
-    both = [project.start(*SNAKEMAKE) for _ in range(2)]
-    output = "".join(process.communicate(timeout=300)[0] for process in both)
-    assert [process.returncode for process in both] == [0, 0], output
-    assert computed(output) == {"defended": 4}
+def test_a_second_pipeline_waits_for_the_first(project, unbroken):
+    first, worker = training(project, *SNAKEMAKE)
+    second = project.start(*SNAKEMAKE)
+    said = next(line for line in second.stdout if "Waiting" in line)
+    assert said.startswith(f"Waiting for process {first.pid} ")
+    worker.resume()
+    output = "".join(process.communicate(timeout=300)[0] for process in (first, second))
+    assert [first.returncode, second.returncode] == [0, 0], output
+    assert [log.read_text().split(": ")[1] for log in project.folder.glob("logs/defended/*")] == [
+        "nothing to compute\n"
+    ]
     assert project.results() == unbroken[2]
     assert sorted(project.tracked()) == sorted(unbroken[0].runs())
 
@@ -166,7 +198,7 @@ def test_an_unreachable_mlflow_server(project, unbroken):
         output = project.run(*SNAKEMAKE, status=1)
     assert "The runs are safe" in output
     assert "Traceback" not in output
-    assert "secret" not in output
+    assert "secret" not in output + "".join(map(Path.read_text, project.folder.rglob("*.log")))
     assert project.results() == unbroken[2]
     assert not (project.folder / "mlflow.db").exists()
 

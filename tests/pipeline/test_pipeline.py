@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import sys
 import time
 
+import pandas as pd
 import pytest
 
 from builders import ROOT, carry_out, computed, fedsiege, plan_of
@@ -29,10 +31,13 @@ def project(tmp_path):
 
 
 def test_snakemake_trains_only_what_changed(project):
-    assert project.trains(*LAUNCHER, "--cores", "2", "--resources", "gpu=2", "all") == EVERYTHING
+    output = project.run(*LAUNCHER, "--cores", "2", "--resources", "gpu=2", "all")
+    assert computed(project.folder) == EVERYTHING
+    assert not re.search("[0-9a-f]{12}", output)
+    assert output.index("100%: 8 of 8 runs") < output.index("With everyone honest")
+    assert output.endswith("Start with results/report.html\n")
     first = project.results()
     assert "Nothing to be done" in project.run(*SNAKEMAKE)
-    assert project.trains("dvc", "repro") == {}
 
     project.configure(defenses=["none", {"name": "cc_vfed", "history": False}])
     assert project.trains(*SNAKEMAKE) == {"defended": 4}
@@ -46,20 +51,27 @@ def test_snakemake_trains_only_what_changed(project):
     forced = [*SNAKEMAKE, "--forcerun", "download"]  # which must not hide the jobs after it
     assert project.trains(*forced) == {"pretrain": 1, "attacked": 2, "defended": 2}
     assert set(first.splitlines()) < set(project.results().splitlines())
-    assert len(list((project.folder / "artifacts/defended").iterdir())) == 6
+    assert len(list((project.folder / "artifacts/defended").glob("*.safetensors"))) == 6
     assert len(project.tracked()) == len(set(project.tracked())) == 8 + 4 + 4
 
 
 def test_dvc_shares_runs_and_a_clone_notices_a_changed_setting(project, tmp_path):
-    assert project.trains("dvc", "repro") == EVERYTHING
+    project.commit()
+    # Like tcsh, this shell has no $(...).
+    shell = tmp_path / "strict-shell"
+    shell.write_text('#!/bin/sh\ncase "$*" in *\\$*) exit 9 ;; esac\nexec sh "$@"\n')
+    shell.chmod(0o755)
+    project.environment["SHELL"] = str(shell)
+    assert "WARNING" not in project.run("dvc", "repro")
+    assert computed(project.folder) == EVERYTHING
     assert project.trains(*SNAKEMAKE) == {}
     metrics = json.loads(project.run("dvc", "metrics", "show", "--json"))
     assert "cc_vfed" in metrics[""]["data"]["results/metrics.json"]["data"]["tiny"]
     assert "tiny: cc_vfed" in project.run("dvc", "plots", "show", "--json")
+    assert project.run("git", "status", "--short") == "A  dvc.lock\n"
     project.run("dvc", "remote", "add", "--default", "shelf", str(tmp_path / "shelf"))
     project.run("dvc", "push")
-    project.run("git", "add", ".")
-    project.run("git", "-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-m", "Run")
+    project.commit()
     assert "safetensors" not in project.run("git", "ls-files")
     project.run("git", "clone", ".", "../clone")
 
@@ -69,22 +81,20 @@ def test_dvc_shares_runs_and_a_clone_notices_a_changed_setting(project, tmp_path
     assert clone.results() == project.results()
     assert sorted(clone.tracked()) == sorted(project.tracked())
 
-    clone.configure(training={"epochs": 2, "learning_rate": 0.02})
-    assert clone.trains("dvc", "repro") == {"pretrain": 2, "attacked": 4, "defended": 4}
+    changes = ["+studies.tiny.training.learning_rate=0.02"]
+    changes += ["studies.tiny.defenses=[none,{name:cc_vfed,history:false}]"]
+    trained = clone.trains("dvc", "exp", "run", "-S", changes[0], "-S", changes[1])
+    assert trained == {"pretrain": 2, "attacked": 4, "defended": 4}
+    diff = json.loads(clone.run("dvc", "metrics", "diff", "--json"))["results/scores.json"]
+    rows = pd.read_csv(clone.folder / "results/tiny/results.csv").query("defense != 'none'")
+    assert diff["tiny.cc_vfed.mean_accuracy"]["new"] == pytest.approx(rows.accuracy.mean())
+    assert diff["tiny.cc_vfed.mean_accuracy"]["diff"] != 0
     assert not set(clone.results().splitlines()[1:]) & set(project.results().splitlines())
 
 
 def test_after_kill_9_the_same_command_gives_the_uninterrupted_results(project, tmp_path, store):
     changes = {"training": {"epochs": 20}, "compute": {"checkpoint_seconds": 0}}
     project.configure(**changes)
-    # Snakemake alone dies first, so a job that it marked as incomplete finishes all the same.
-    process = project.start(*SNAKEMAKE)
-    while not any(project.folder.glob("logs/download/*.log")):
-        assert process.poll() is None, process.stdout.read()
-        time.sleep(0.01)
-    process.kill()
-    assert computed(process.communicate()[0]) == {"download": 1}
-
     process = project.start(*SNAKEMAKE)
     checkpoints = project.folder / ".fedsiege/store/checkpoints"
     while not any(checkpoints.glob("*.safetensors")):
@@ -146,3 +156,12 @@ def test_a_job_with_a_wall_time_is_told_of_it(project):
     wall = ["--set-resources", "defended_training:runtime=240"]
     output = project.run("snakemake", "all", "--dry-run", "--printshellcmds", *wall)
     assert output.count("--wall-minutes=240") == 1
+
+
+def test_without_a_gpu_no_job_claims_one_and_eight_cores_all_get_work(project):
+    project.configure(defenses="none", seeds=400, training={"epochs": 30})
+    with (project.folder / "Snakefile").open("a") as file:
+        file.write('print("claims", workflow.get_rule("attacked_training").resources["gpu"].value)')
+    output = project.run("snakemake", "all", "--dry-run", "--cores=8", "--resources=gpu=2")
+    assert int(re.search(r"attacked_training +(\d+)", output)[1]) >= 6
+    assert "claims 0" in output

@@ -1,3 +1,5 @@
+import heapq
+import math
 import shutil
 import subprocess
 import sys
@@ -119,3 +121,19 @@ def test_planning_imports_nothing_heavy(tmp_path):
         "print(*{'torch', 'sklearn', 'pandas', 'mlflow', 'matplotlib'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b""
+
+
+@pytest.mark.parametrize("cores", [2, 8, 32])
+def test_jobs_are_cut_and_ordered_so_that_no_core_idles_for_long(cores):
+    plan = make_plan(load(ROOT / "params.yaml"), gpu=False, cores=cores)
+    assert sorted(node.key for job in plan.jobs for node in job.nodes) == sorted(plan.nodes)
+    free, ready, waiting = [0.0] * cores, {}, plan.by_urgency()
+    while waiting:  # each free core takes the first job that can start soonest
+        now = heapq.heappop(free)
+        starts = [max([now, *(ready.get(key, math.inf) for key in j.parents)]) for j in waiting]
+        job = waiting.pop(starts.index(min(starts)))
+        end = min(starts) + sum(plan.seconds[node.key] for node in job.nodes)
+        ready |= {node.key: end for node in job.nodes}
+        heapq.heappush(free, end)
+    busy = sum(plan.seconds.values()) / (cores * max(free))
+    assert busy > {2: 0.95, 8: 0.85, 32: 0.5}[cores]

@@ -151,3 +151,14 @@ def test_every_setting_is_documented():
     manual = "".join(page.read_text() for page in pages)
     documented = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", manual))))
     assert keys(Settings) - internal - documented == set()
+
+
+@pytest.mark.slow
+def test_dvc_changes_one_line_of_params_yaml_for_one_setting(tmp_path):
+    from dvc.utils.hydra import apply_overrides
+
+    before, file = (ROOT / "params.yaml").read_text(), tmp_path / "params.yaml"
+    file.write_text(before)
+    apply_overrides(file, ["studies.smoke.seeds=3"])
+    lines = zip(before.splitlines(), file.read_text().splitlines(), strict=True)
+    assert [new for old, new in lines if old != new] == ["    seeds: 3"]

@@ -16,6 +16,7 @@ from builders import ROOT, carry_out, plan_of
 from fedsiege.cli.app import app
 from fedsiege.errors import UserError
 from fedsiege.report.results import build
+from fedsiege.report.selection import matching_rows
 from fedsiege.store.store import PIPELINE_STORE, Store
 from fedsiege.store.views import adopt, refresh
 from interruptions import interrupt
@@ -111,6 +112,23 @@ def test_a_forgotten_run_stays_forgotten_although_a_view_linked_to_it(tmp_path, 
     assert (gone.columns["attack"], gone.columns["seed"]) == ("random", 1)
     with pytest.raises(UserError, match='Did you mean "random"'):
         command("store", "forget", "study.yaml", "--where", "attack=randon")
+
+
+@pytest.mark.slow
+def test_forget_takes_every_column_of_results_csv_and_no_clause_without_a_value(tmp_path, store):
+    clients = {"kind": "personalized", "dataset": "digits", "methods": "fedavg", "threats": []}
+    studies = {"v": STUDY, "p": clients | {"training": {"rounds": 1}, "attack": {"steps": 1}}}
+    plan = plan_of(tmp_path, {"suite": "s", "suites": {"s": ["v", "p"]}, "studies": studies})
+    carry_out(plan, store)
+    sections = build(plan.outline, store, tmp_path / "out").sections
+    for name in sections:
+        runs = pd.read_csv(tmp_path / f"out/{name}/results.csv", dtype=str, keep_default_na=False)
+        for column, value in runs.iloc[0].items():
+            rows = matching_rows(plan.outline, store, [f"{column}={value}", f"study={name}"])
+            assert [row.key for row in rows] == runs.key[runs[column] == value].tolist()
+    assert "forget 5 runs" in command("store", "forget", "study.yaml", "--where", "diverged=FALSE")
+    with pytest.raises(UserError, match='"attacker" has no "="'):
+        command("store", "forget", "study.yaml", "--where", "attacker", "--yes")
 
 
 def test_verify_finds_one_changed_bit(tmp_path, store):

@@ -27,7 +27,7 @@ def test_the_example_runs_and_its_code_is_part_of_the_key(folder):
     def trains():
         done = fedsiege("run", "study.yaml", "--out", "out", "--no-track", cwd=folder)
         assert done.returncode == 0, done.stderr
-        return computed(done.stderr)
+        return computed(folder)
 
     assert trains()["defended"] == 4
     results = pd.read_csv(folder / "out/results.csv")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 
 import numpy as np
@@ -92,10 +93,8 @@ def test_a_stack_is_halved_until_it_fits(tmp_path, store, monkeypatch, capsys):
 
     watch_epochs(monkeypatch, fail)
     assert outcome(carry_out(plan, store)) == expected
-    said = [
-        line.split(": ")[1] for line in capsys.readouterr().err.splitlines() if "memory" in line
-    ]
-    assert said == ["out of memory; trying stacks of 2", "out of memory; trying stacks of 1"]
+    said = re.findall(r"Warning: out of memory; trying stacks of (\d)", capsys.readouterr().err)
+    assert said == ["2", "1"]
 
 
 def test_a_single_run_that_does_not_fit_is_an_error(tmp_path, store, monkeypatch):
@@ -125,16 +124,17 @@ def blank_tables(rows, columns, classes):
 
 
 @pytest.mark.parametrize(
-    ("rows", "columns", "classes", "hidden", "width"),
+    ("rows", "columns", "classes", "hidden", "width", "stacks"),
     [
-        (30_000, 6, 2, 32, 32),
-        (300_000, 6, 2, 32, 1),
-        (30_000, 2_000, 2, 32, 1),
-        (30_000, 6, 100, 32, 1),
-        (400, 6, 2, 1024, 1),
+        (30_000, 6, 2, 32, 32, True),
+        (300_000, 6, 2, 32, 2, True),
+        (30_000, 2_000, 2, 32, 2, True),
+        (30_000, 6, 100, 32, 2, True),
+        (400, 6, 2, 1024, 2, True),
+        (3_000_000, 6, 2, 32, 1, False),
     ],
 )
-def test_runs_train_alone_if_a_padded_stack_is_too_large(rows, columns, classes, hidden, width):
+def test_a_stack_is_not_padded_if_that_is_too_large(rows, columns, classes, hidden, width, stacks):
     (cell,) = cells(
         parties=4,
         network={"hidden": hidden, "embedding": 8},
@@ -143,9 +143,9 @@ def test_runs_train_alone_if_a_padded_stack_is_too_large(rows, columns, classes,
     )
     data = blank_tables(rows, columns, classes)
     assert Trainer([Run(cell, 0)], data).lanes == stack_size(cell, data, Compute()) == width
-    # A run rounds differently in a stack, so no budget may change the choice.
+    # A run rounds differently in a padded stack, so no budget may change the choice.
     assert stack_size(cell, data, Compute(memory_gb=0.001)) == width
-    assert (stack_size(cell, data, Compute(memory_gb=1000)) == 1) == (width == 1)
+    assert (stack_size(cell, data, Compute(memory_gb=1000)) > 32) == stacks
 
 
 @pytest.mark.slow

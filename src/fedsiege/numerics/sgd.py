@@ -4,7 +4,7 @@ The rule acts on each value alone, so it serves a stack of models as it serves o
 PyTorch's, called without `torch.optim.SGD`, whose first use costs a second of imports.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -49,6 +49,17 @@ class Sgd:
         self.velocities = {name: torch.zeros_like(value) for name, value in named.items()}
         self.rate = 0.0
         self._rule = (momentum, weight_decay)
+        self._apart: tuple[list[Tensor], list[Tensor]] | None = None
+
+    def step_each_run_apart(self) -> None:
+        """The kernel rounds a tensor's last values in its own way. Apart, each run has the same."""
+        self._apart = _each_run(self.parameters), _each_run(self.velocities.values())
 
     def step(self, gradients: Sequence[Tensor]) -> None:
-        sgd_step(self.parameters, gradients, list(self.velocities.values()), self.rate, *self._rule)
+        parameters, velocities = self._apart or (self.parameters, list(self.velocities.values()))
+        gradients = _each_run(gradients) if self._apart else gradients
+        sgd_step(parameters, gradients, velocities, self.rate, *self._rule)
+
+
+def _each_run(stacked: Iterable[Tensor]) -> list[Tensor]:
+    return [own for tensor in stacked for own in tensor.detach().unbind()]

@@ -12,6 +12,8 @@ from fedsiege.report.file_names import PAGE
 from fedsiege.worker.assignment import ROUTINE
 
 POLL_SECONDS = 1.0
+CPU_SHARE = 0.01
+"""A large store is looked at less often, so that watching takes no more of a core."""
 LINE_SECONDS = 30
 """Outside a terminal, the least time between two lines of progress."""
 
@@ -84,8 +86,9 @@ def watching(progress: Progress | None, logs: Iterable[Path]) -> Iterator[None]:
 
         def keep_updating() -> None:
             while not ended.is_set():
+                began = time.thread_time()
                 update()
-                ended.wait(POLL_SECONDS)
+                ended.wait(max(POLL_SECONDS, (time.thread_time() - began) / CPU_SHARE))
 
         watcher = threading.Thread(target=keep_updating, daemon=True)
         watcher.start()

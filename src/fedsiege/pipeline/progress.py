@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fedsiege.plan.graph import Job
 from fedsiege.plan.planner import Plan
 from fedsiege.settings.fields import counted
-from fedsiege.store.records import Record
+from fedsiege.store import headway
 from fedsiege.store.store import Store
 
 SAMPLE_SHARE, SAMPLE_SECONDS = 0.05, 60
@@ -37,14 +37,6 @@ def _roughly(seconds: float) -> str:
     return f"about {seconds / 3600:,.1f} h"
 
 
-def _trained_share(checkpoint: Record) -> float:
-    """Of a node's own epochs or rounds, which leave out those of its pretraining."""
-    training = checkpoint.settings["training"]
-    first = training["clean_epochs"] if "start" in checkpoint.parents else 0
-    last = training.get("epochs") or training["rounds"]
-    return float((checkpoint.progress - first) / (last - first))
-
-
 class Progress:
     """The plan says what each node costs beside the others. The speed is measured."""
 
@@ -58,33 +50,24 @@ class Progress:
         self._store, self._clock = store, clock
         self._costs = {node.key: plan.seconds[node.key] for job in jobs for node in job.nodes}
         self._runs = list({row.key: {*row.parts.values()} for row in plan.outline.rows()}.values())
-        self._stored_at: tuple[float, ...] | None = None
-        self._left, self._runs_done = 0.0, 0
-        self._refresh()
-        self._at_start = self._left
+        headway.forget_unsaved(store)
+        self._at_start = self._left = self._cost_left(store.finished())
         self._began = self._changed = clock()
 
     def read(self) -> Reading:
-        before = self._left
-        self._refresh()
-        if self._left != before:
-            self._changed = self._clock()
+        finished = self._store.finished()
+        # A stack's note goes just before its results come, and the bar must not fall back.
+        if (left := self._cost_left(finished)) < self._left:
+            self._left, self._changed = left, self._clock()
         done, taken = self._at_start - self._left, self._changed - self._began
         share = done / self._at_start if self._at_start else 1.0
         seconds_left = None
         if done > 0 and (share >= SAMPLE_SHARE or taken >= SAMPLE_SECONDS):
             seconds_left = self._left * taken / done - (self._clock() - self._changed)
-        return Reading(share, self._runs_done, len(self._runs), seconds_left)
+        runs_done = sum(parts <= finished for parts in self._runs)
+        return Reading(share, runs_done, len(self._runs), seconds_left)
 
-    def _refresh(self) -> None:
-        if (stored_at := self._store.last_changes()) == self._stored_at:
-            return
-        self._stored_at = stored_at
-        shares = {}
-        for key in self._store.started().intersection(self._costs):
-            if checkpoint := self._store.checkpoint_record(key):
-                shares[key] = _trained_share(checkpoint)
-        finished = self._store.finished()
+    def _cost_left(self, finished: set[str]) -> float:
+        shares = headway.shares(self._store)
         missing = (key for key in self._costs if key not in finished)
-        self._left = sum(self._costs[key] * (1 - shares.get(key, 0)) for key in missing)
-        self._runs_done = sum(parts <= finished for parts in self._runs)
+        return sum(self._costs[key] * (1 - shares.get(key, 0)) for key in missing)

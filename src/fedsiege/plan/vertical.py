@@ -14,8 +14,9 @@ from fedsiege.settings.vertical.grid import entries
 from fedsiege.settings.vertical.networks import ResNet
 from fedsiege.settings.vertical.study import VerticalStudy
 
-MLP_LANES = 32
-MLP_RUNS_PER_JOB = 320
+MLP_LANES, LARGE_TABLE_LANES = 32, 8
+LARGE_EPOCH_SECONDS = 1.0
+MLP_RUNS_PER_JOB = 1024
 TABLE_RUNS_PER_JOB = 64
 RESNET_RUNS_PER_GPU_JOB = 40
 LONE_RUNS_PER_JOB = 16
@@ -45,6 +46,14 @@ def _runs_per_job(cell: VerticalCell, gpu: bool) -> int:
     return TABLE_RUNS_PER_JOB if isinstance(cell.dataset, Tables) and not gpu else MLP_RUNS_PER_JOB
 
 
+def _lanes(cell: VerticalCell, gpu: bool) -> int:
+    """What the worker will probably pad a stack to. It does not pad those of large tables."""
+    if gpu or cell.trains_alone:
+        return 1
+    large = isinstance(cell.dataset, Tables) and epoch_seconds(cell) > LARGE_EPOCH_SECONDS
+    return LARGE_TABLE_LANES if large else MLP_LANES
+
+
 def _training(
     stage: Stage, cell: VerticalCell, title: str, study: VerticalStudy, gpu: bool
 ) -> Step:
@@ -61,7 +70,7 @@ def _training(
         stack=(cell.stack(), study.score),
         seconds=epochs * epoch_seconds(cell) * (LONE_COST if unstacked else 1),
         per_job=study.compute.runs_per_job or _runs_per_job(cell, gpu),
-        lanes=1 if gpu or cell.trains_alone else MLP_LANES,
+        lanes=_lanes(cell, gpu),
         compute=study.compute,
         files={role: str(plugin.file) for role, plugin in cell.plugins().items()},
         isolation=isolation,

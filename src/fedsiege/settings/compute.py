@@ -9,5 +9,5 @@ class Compute(Settings):
     cuda_graphs: bool = True
     tf32: bool = False
     """Lets a GPU round the inputs of a float32 convolution to 10 bits, which is quicker."""
-    checkpoint_seconds: NonNegative = 15.0
+    checkpoint_seconds: NonNegative = 30.0
     """An epoch ends with a checkpoint once this much time has passed since the last one."""

@@ -88,13 +88,10 @@ class Store:
             )
         return file
 
-    def last_changes(self) -> tuple[float, ...]:
-        """When a result, and when a checkpoint, was last stored or deleted."""
-        folders = (self.root / "finished", self.root / "checkpoints")
-        return tuple(folder.stat().st_mtime for folder in folders if folder.is_dir())
-
     def changed_since(self, moment: float) -> bool:
-        return any(change >= moment for change in self.last_changes())
+        """Whether a result or a checkpoint has been stored since then."""
+        folders = (self.root / "finished", self.root / "checkpoints")
+        return any(folder.is_dir() and folder.stat().st_mtime >= moment for folder in folders)
 
     def finish(self, record: Record, arrays: Mapping[str, "Array"]) -> None:
         write_atomically(self.file(record.key), records.encode(record, arrays))

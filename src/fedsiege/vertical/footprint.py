@@ -6,10 +6,12 @@ from fedsiege.vertical.schedule import batch_size
 from fedsiege.vertical.split_data import SplitData
 
 PADDED_BYTES = 1e9
-"""If a CPU's narrowest padded stack would take more than this, each run trains alone.
+"""If a CPU's narrowest padded stack would take more than this, its stacks are not padded.
 
-Alone, a run rounds differently. So this is a constant, and no `compute` setting changes a result.
+A run rounds differently then. So this is a constant, and no `compute` setting changes a result.
 """
+NARROWEST = 2
+"""Lanes of a narrow stack. With one, PyTorch would choose other kernels."""
 
 
 def run_bytes(cell: VerticalCell, data: SplitData) -> float:
@@ -26,7 +28,14 @@ def run_bytes(cell: VerticalCell, data: SplitData) -> float:
 
 
 def lanes(cell: VerticalCell, data: SplitData) -> int:
-    """Stacks are padded to a multiple of this many runs. On a CPU, 1 means no stacking."""
+    """Stacks are padded to a multiple of this many runs."""
     padded: int = network_module(cell).CPU_LANES
     fits = padded * run_bytes(cell, data) <= PADDED_BYTES
     return padded if data.device.type == "cpu" and fits else 1
+
+
+def is_narrow(cell: VerticalCell, data: SplitData) -> bool:
+    """Whether runs that are too large to pad still stack on a CPU, a few at a time."""
+    paddable = network_module(cell).CPU_LANES > 1 and not cell.plugins()
+    unpadded = data.device.type == "cpu" and lanes(cell, data) == 1
+    return paddable and unpadded and NARROWEST * run_bytes(cell, data) <= PADDED_BYTES

@@ -93,6 +93,10 @@ class SplitModel:
             clean_epochs=self._cell.training.clean_epochs,
         )
 
+    def optimizers(self) -> list[Sgd]:
+        own = [self.coordinator.server.optimizer, self.coordinator.defense_optimizer]
+        return [*(party.optimizer for party in self.honest.values()), *own]
+
     def state(self, snapshot: Snapshot = Snapshot.CHECKPOINT) -> dict[str, Tensor]:
         """The live tensors of the parties and the server, each with its run axis."""
         server, defense = self.coordinator.server, self.coordinator.defense

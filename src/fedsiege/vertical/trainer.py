@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fedsiege.numerics.streams import seed_default
-from fedsiege.vertical.footprint import lanes
+from fedsiege.vertical.footprint import NARROWEST, is_narrow, lanes
 from fedsiege.vertical.model import Run, Snapshot, SplitModel
 from fedsiege.vertical.schedule import batch_size
 from fedsiege.vertical.server.defense import Verdict
@@ -31,10 +31,14 @@ class Trainer:
 
     def __init__(self, runs: Sequence[Run], data: SplitData) -> None:
         self._cell, self._data, self._count = runs[0].cell.clean(), data, len(runs)
-        padding = [Run(self._cell, runs[-1].seed)] * (-len(runs) % lanes(self._cell, data))
+        narrow = is_narrow(self._cell, data)
+        spare = NARROWEST - len(runs) if narrow else -len(runs) % lanes(self._cell, data)
+        padding = [Run(self._cell, runs[-1].seed)] * spare
         self.lanes = len(runs) + len(padding)
         self.batch_size = batch_size(self._cell.training, len(data.train.labels))
         self.model = SplitModel([*runs, *padding], data)
+        for optimizer in self.model.optimizers() if narrow else ():
+            optimizer.step_each_run_apart()
         self.evaluations: dict[str, Evaluation] = {}
         """On `clean` and on `attacked` test inputs, once the last epoch has been trained."""
 

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 
 from fedsiege.errors import OutOfTime
 from fedsiege.plan.graph import Job, Node
+from fedsiege.store import headway
 from fedsiege.store.store import Store
 
 PROGRESS_SECONDS = 10
+HEADWAY_SECONDS = 2
 ROUTINE = re.compile(r"[a-z]+ [0-9a-f]{12}: ")
 """How the lines start that stay in a job's log. The user is shown any other."""
 
@@ -39,7 +41,7 @@ class Assignment:
         self.nodes, self.store, self.compute = nodes, store, job.compute
         self._name = f"{job.stage} {job.id}"
         self._slice = time_slice
-        self._last_said = self._last_saved = self._step_began = time.monotonic()
+        self._last_said = self._last_saved = self._last_noted = self._step_began = time.monotonic()
         self._step_seconds = 0.0
         """How long the latest epoch or node took, as a forecast for the next."""
 
@@ -67,10 +69,18 @@ class Assignment:
         yield unfinished and due
         if due:
             self._last_saved = time.monotonic()
+        if due or not unfinished or now - self._last_noted >= HEADWAY_SECONDS:
+            self._note_headway(nodes, done, epochs)
         if now - self._last_said >= PROGRESS_SECONDS:
             self.say(f"epoch {done} of {epochs}, stack of {len(nodes)}")
         if unfinished and late:
             raise OutOfTime
+
+    def _note_headway(self, nodes: Sequence[Node], done: int, epochs: int) -> None:
+        pretrained = "start" in nodes[0].parents
+        first = nodes[0].settings["training"]["clean_epochs"] if pretrained else 0
+        headway.note(self.store, [node.key for node in nodes], (done - first) / (epochs - first))
+        self._last_noted = time.monotonic()
 
     def say(self, text: str) -> None:
         """A line for the job's log."""

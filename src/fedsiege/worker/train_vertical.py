@@ -13,7 +13,7 @@ from fedsiege.plan.graph import Node
 from fedsiege.settings.compute import Compute
 from fedsiege.settings.vertical.cell import VerticalCell
 from fedsiege.store.records import Record
-from fedsiege.vertical.footprint import lanes, run_bytes
+from fedsiege.vertical.footprint import NARROWEST, is_narrow, lanes, run_bytes
 from fedsiege.vertical.model import Run, Snapshot
 from fedsiege.vertical.split_data import SplitData
 from fedsiege.vertical.trainer import Trainer
@@ -44,9 +44,11 @@ class _Unfinished:
 def stack_size(cell: VerticalCell, data: SplitData, compute: Compute) -> int:
     """How many runs fit the memory budget."""
     least = lanes(cell, data)
+    size = int(devices.memory_budget(data.device, compute) / run_bytes(cell, data))
+    if is_narrow(cell, data):
+        return max(NARROWEST, size)
     if data.device.type == "cpu" and least == 1:
         return 1
-    size = int(devices.memory_budget(data.device, compute) / run_bytes(cell, data))
     return max(least, size - size % least)
 
 

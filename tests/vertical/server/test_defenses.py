@@ -6,6 +6,7 @@ import torch
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from builders import cells, data_for, names_of, trained
+from fedsiege.vertical import footprint
 from fedsiege.vertical.model import Run, Snapshot
 from fedsiege.vertical.server.defenses.median_vote import median_vote
 from fedsiege.vertical.task import Task
@@ -122,3 +123,31 @@ def test_scores_are_scikit_learns(classes):
     assert found["auc"].item() == pytest.approx(auc)
     balanced = balanced_accuracy_score(labels, logits.argmax(axis=1))
     assert found["balanced_accuracy"].item() == pytest.approx(balanced)
+
+
+@pytest.mark.parametrize("defense", EVERY)
+def test_a_run_in_an_unpadded_stack_does_not_depend_on_its_mates(defense, monkeypatch):
+    attacks = ("none", FLIP, "gaussian_output", "same_value", "output_flip", "drift", "ambush")
+    training = {"epochs": 2, "clean_epochs": 0, "batch_size": 150}
+    runs = [
+        Run(c, seed) for seed, c in enumerate(grid(defense, attacks=attacks, training=training))
+    ]
+    room = 20 * footprint.run_bytes(runs[0].cell, data_for(runs[0].cell))
+    monkeypatch.setattr(footprint, "PADDED_BYTES", room)
+    together = trained(runs)
+    assert together.lanes == len(runs)
+    for lanes in ([0], [6, 4, 1]):
+        apart = trained([runs[lane] for lane in lanes])
+        assert apart.lanes == max(2, len(lanes))
+        assert apart.results() == [together.results()[lane] for lane in lanes]
+        for name, value in apart.state().items():
+            assert torch.equal(value, together.state()[name][lanes]), name
+
+
+def test_a_run_does_not_depend_on_how_many_mates_forge_their_embeddings():
+    attacks = names_of("attacks")
+    training = {"epochs": 2, "clean_epochs": 0, "batch_size": 100}
+    runs = [Run(cell, 0) for cell in grid("median_vote", attacks=attacks, training=training)]
+    together = trained(runs).state()
+    for name, value in trained(runs[:1]).state().items():
+        assert torch.equal(value[0], together[name][0]), name

@@ -82,11 +82,14 @@ class HostileMessages:
         return sum(heard, torch.zeros_like(own)) / max(1, len(heard))
 
     def learn(self, gradients: Tensor) -> None:
+        laid_out = torch.empty_like(gradients)
         for mount, view in self._views:
             if mount.attack.acts_on("gradients"):
                 changed = mount.attack.gradients(_of_lanes(gradients, mount.lanes), view)
                 gradients = _with_lanes(gradients, mount.lanes, changed)
-        self._party.learn(torch.autograd.grad(self._sent, self._own, gradients)[0])
+        # Sums round by the layout, which would otherwise depend on the attacks of other lanes.
+        laid_out.copy_(torch.autograd.grad(self._sent, self._own, gradients)[0])
+        self._party.learn(laid_out)
 
 
 def _of_lanes(message: Tensor, lanes: Tensor) -> Tensor:

@@ -1,0 +1,61 @@
+rule link_artifacts:
+    input:
+        lambda wildcards: ancient(plan.jobs(wildcards.stage)),
+    output:
+        touch(plan.receipt("view/{stage}")),
+    log:
+        "logs/view/{stage}.log",
+    localrule: True
+    message:
+        "Linking artifacts/{wildcards.stage}/"
+    shell:
+        "{FEDSIEGE} view {plan.id} {wildcards.stage} artifacts/{wildcards.stage} 2>&1 | tee {log:q}"
+
+
+rule write_tables:
+    input:
+        ancient(plan.views()),
+    output:
+        touch(plan.receipt("tables")),
+    log:
+        "logs/tables.log",
+    localrule: True
+    message:
+        "Writing results/"
+    shell:
+        "{FEDSIEGE} tables {plan.id} results 2>&1 | tee {log:q}"
+
+
+rule log_to_mlflow:
+    input:
+        ancient(plan.views()),
+    output:
+        plan.receipt("track"),
+    log:
+        "logs/track.log",
+    localrule: True
+    message:
+        "Logging the remaining runs to MLflow"
+    shell:
+        "{FEDSIEGE} track {plan.id} {output:q} 2>&1 | tee {log:q}"
+
+
+rule tables:
+    input:
+        plan.target("tables"),
+    message:
+        "The results are in results/."
+
+
+rule track:
+    input:
+        plan.target("track"),
+    message:
+        "`mlflow ui` shows every run."
+
+
+# DVC cannot see the code or the data files behind a key, so it watches this list of keys instead.
+rule keys:
+    localrule: True
+    run:
+        plan.write_keys()
