@@ -2,7 +2,7 @@
 # Give each new attack, defense, network and reader a place here.
 suite: probes
 suites:
-  probes: [attacks, defenses, readings, precise, strips, mixed, pictures, kernels, joined, plugins, methods, poster, faces]
+  probes: [attacks, defenses, readings, precise, narrow, strips, mixed, pictures, kernels, joined, plugins, methods, poster, faces]
 studies:
   attacks:
     dataset: {name: bcw, input_range: [-3, 3]}
@@ -20,6 +20,13 @@ studies:
     attackers: [A, [B, C]]
     defenses: [none, cc_vfed, audit, autoencoder, median_vote, party_dropout, random_flags, oracle, alone]
     training: {epochs: 3}
+  narrow:  # too large for a padded stack
+    dataset: bcw
+    network: {hidden: 1024}
+    attacks: [none, random, output_flip]
+    attackers: [B]
+    defenses: [audit]
+    training: {epochs: 2, batch_size: 200}
   readings:
     dataset: bcw
     attacks: [random]

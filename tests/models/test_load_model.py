@@ -11,7 +11,7 @@ from builders import ROOT, carry_out, names_of, plan_of
 from fedsiege import UserError, load_model
 
 SHORT = {"attacks": "sign_flip", "attackers": "B", "training": {"epochs": 2}}
-SMALL_RESNET = {"dataset": {"name": "digits", "train_rows": 200}, "network": {"blocks": 1}}
+SMALL_RESNET = {"dataset": "digits", "training": {"epochs": 1, "clean_epochs": 0}}
 EXTENSIONS = ROOT / "examples/extensions"
 
 

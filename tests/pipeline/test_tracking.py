@@ -111,7 +111,7 @@ def one_filter_finds_a_cell_and_each_run_leads_to_its_model(client, folder):
         assert right.mean() == pytest.approx(run.data.metrics["accuracy"])
         weights = Path(client.download_artifacts(run.info.run_id, "weights.safetensors"))
         assert weights.read_bytes() == file.read_bytes()
-        assert weights.samefile(file) == bool(connection.database())
+        assert file.stat().st_nlink == (2 if connection.database() else 1)
 
 
 def any_file_name_can_be_logged(client, folder):
@@ -251,21 +251,8 @@ def test_a_control_is_named_for_what_it_is_and_can_be_found(tmp_path):
 
 
 def test_every_key_is_one_that_mlflow_takes_and_no_two_become_one():
-    names = [
-        "a.b",
-        "shop (1)",
-        "shop [1]",
-        "a/b",
-        "../a",
-        "/a",
-        "a//b",
-        "a/",
-        ".",
-        "é",
-        "a\n",
-        "💥",
-    ]
-    names += ["x" * 300, "x" * 301, "a/./b", "..a"]
+    names = ["a.b", "shop (1)", "shop [1]", "a/b", "../a", "/a", "a//b", "a/", ".", "é"]
+    names += ["a\n", "💥", "x" * 300, "x" * 301, "a/./b", "..a"]
     keys = [accepted_key(name) for name in names]
     for key in keys:
         _validate_param_name(key)

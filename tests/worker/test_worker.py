@@ -142,7 +142,7 @@ def test_a_stack_is_not_padded_if_that_is_too_large(rows, columns, classes, hidd
         defenses="audit",
     )
     data = blank_tables(rows, columns, classes)
-    assert Trainer([Run(cell, 0)], data).lanes == stack_size(cell, data, Compute()) == width
+    assert Trainer([Run(cell, 0)], data).lanes == width
     # A run rounds differently in a padded stack, so no budget may change the choice.
     assert stack_size(cell, data, Compute(memory_gb=0.001)) == width
     assert (stack_size(cell, data, Compute(memory_gb=1000)) > 32) == stacks

@@ -129,9 +129,8 @@ def test_scores_are_scikit_learns(classes):
 def test_a_run_in_an_unpadded_stack_does_not_depend_on_its_mates(defense, monkeypatch):
     attacks = ("none", FLIP, "gaussian_output", "same_value", "output_flip", "drift", "ambush")
     training = {"epochs": 2, "clean_epochs": 0, "batch_size": 150}
-    runs = [
-        Run(c, seed) for seed, c in enumerate(grid(defense, attacks=attacks, training=training))
-    ]
+    each = grid(defense, attacks=attacks, training=training)
+    runs = [Run(each[seed % len(each)], seed) for seed in range(7)]
     room = 20 * footprint.run_bytes(runs[0].cell, data_for(runs[0].cell))
     monkeypatch.setattr(footprint, "PADDED_BYTES", room)
     together = trained(runs)
