@@ -138,6 +138,20 @@ def methods_table(name):
     return TextTable("", ["Method (reduced, JPEG)", *columns], [rows])
 
 
+def controls_table(name):
+    """The external attack on FedAvg, with each side's starting weights."""
+    runs, rows = data(name).query("method == 'fedavg' and evaluation == 'external'"), []
+    for title, study in studies(name).items():
+        own, networks = runs[runs.study == title], (study.network, study.surrogate_cell().network)
+        scores = (own.cross_accuracy, own.adv_accuracy, own.cross_accuracy - own.adv_accuracy)
+        row = ["ImageNet" if network.pretrained else "random" for network in networks]
+        for sample in (*scores, own.success_rate):
+            row.append(Estimate.of(sample).percent() if len(own) else "not run")
+        rows.append(row)
+    header = ["Victims start from (reduced, JPEG)", "Outsiders start from", "Clean"]
+    return TextTable("", [*header, "Attacked", "Points lost", "Right answers turned"], [rows])
+
+
 def runs_table(name):
     """Each cell of a suite with one seed, beside the paper's value for the whole schedule."""
     runs, rows = dict(list(data(name).groupby(CELL))), []
@@ -162,6 +176,7 @@ TABLES = {
     "readings": lambda name: reproduction.readings_table(evidence(name))[0],
     "table_3": lambda name: numbered.tables(evidence(name))[3],
     "methods": methods_table,
+    "controls": controls_table,
     "runs": runs_table,
 }
 RULES = {"claims": verdicts.RULE, "reproduction": matching.RULE}
