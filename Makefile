@@ -1,7 +1,13 @@
 PYTHON ?= python3
 CORES ?= 2
 GPUS ?= 2
+
+# Both conda environments set FEDSIEGE_CONDA, and take the place of .venv while they are active.
+ifdef FEDSIEGE_CONDA
+BIN := "$(CONDA_PREFIX)/bin"
+else
 BIN := .venv/bin
+endif
 
 # make reproduce SUITE=cifar_cpu CIFAR10=/data/cifar-10-python.tar.gz TIME_LIMIT=3000
 OVERRIDES := $(if $(SUITE),"suite=$$SUITE") $(if $(CIFAR10),"paths={cifar10: '$$CIFAR10'}")
@@ -28,7 +34,7 @@ mypy: install
 pytest: install
 	$(BIN)/pytest --numprocesses $(CORES) --dist worksteal
 
-install: .venv/installed
+install: $(if $(FEDSIEGE_CONDA),,.venv/installed)
 
 .venv/installed: pyproject.toml constraints.txt scripts/snakemake_launcher.py
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("fedsiege needs Python 3.11 or newer: make PYTHON=python3.11")'

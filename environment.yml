@@ -8,5 +8,6 @@ dependencies:
       - --constraint constraints.txt
       - --editable .[dev]
 variables:
+  FEDSIEGE_CONDA: "true"
   MLFLOW_DISABLE_TELEMETRY: "true"
   MLFLOW_MODEL_CATALOG_URI: ""

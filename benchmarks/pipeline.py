@@ -1,115 +1,196 @@
-"""Whole commands, from start to exit, on the CPU.
+"""Whole commands, from start to exit, beside an earlier commit. All on the CPU.
 
-    python benchmarks/pipeline.py tables     # CC-VFed's BCW tables, against the plain loop
-    python benchmarks/pipeline.py scaling    # ten times the seeds, and ten times the rows
+    python benchmarks/pipeline.py suite tiny many rows idle [--against COMMIT | --alone]
 
-Times are core-seconds of every process, unless they say otherwise.
+    suite   the default suite through Snakemake, with its report and MLflow
+    tiny    the same for the suite `smoke`
+    many    2,700 undefended BCW runs, against a bare loop that neither attacks nor evaluates
+    rows    ten times the rows
+    idle    Snakemake with nothing to do, and --help
+
+Times are CPU seconds of all processes. A shared machine changes its speed by the minute, so the
+two sides of a ratio start together.
 """
 
 import argparse
 import json
 import os
-import statistics
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from operator import methodcaller
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 
-from fedsiege.pipeline.scaffold import lay_out
-
-FEDSIEGE = [sys.executable, "-m", "fedsiege"]
-SNAKEMAKE = [sys.executable, "-m", "snakemake", "all", "--cores=2", "--config", "suite=bcw"]
-EPOCHS = 30
-
-
-def measure(command, folder):
-    """Core-seconds, clock seconds, and the peak GB of a trainer and of any other process."""
-    began, before, peaks = time.perf_counter(), os.times(), {"training": 0, "other": 0}
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with psutil.Popen(command, cwd=folder, **quiet) as process:
-        while process.poll() is None:
-            for member in (process, *process.children(recursive=True)):
-                role, peak = high_water_mark(member)
-                peaks[role] = max(peaks[role], peak)
-            time.sleep(0.05)
-    if process.returncode:
-        sys.exit(f"{command} failed")
-    after = os.times()
-    return sum(after[2:4]) - sum(before[2:4]), time.perf_counter() - began, peaks
+ROOT = Path(__file__).resolve().parents[1]
+RELEASE = "dff262a"
+FEDSIEGE = ["-m", "fedsiege"]
+SNAKEMAKE = ["-m", "snakemake", "all", "--cores=2", "--resources=gpu=2"]
+PAPER_ATTACKS = ["none", "random", "permutation", "sign_flip", {"name": "sign_flip", "c": 0.1}]
+LOOP_SHARE = 0.2
+"""The bare loop is sampled for this share of the time, for as long as the commands run."""
 
 
-def high_water_mark(process):
-    try:
-        status = Path(f"/proc/{process.pid}/status").read_text()
-        trains = "libtorch" in Path(f"/proc/{process.pid}/maps").read_text()
-        return "training" if trains else "other", int(status.split("VmHWM:")[1].split()[0]) / 1e6
-    except (OSError, IndexError):
-        return "other", 0
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_gb: float
+    """Of the largest process."""
 
 
-def tables(folder):
-    from vertical import plain
+@dataclass(frozen=True)
+class Tree:
+    """One version of the code, and a folder to work in."""
 
-    lay_out(folder)
-    ours, clock, _ = measure(SNAKEMAKE, folder)
-    runs = pd.concat(map(pd.read_csv, folder.glob("results/bcw_*/results.csv")))
-    counts = {"none": (runs.defense == "none").sum(), "cc_vfed": (runs.defense != "none").sum()}
-    loop = sum(n * EPOCHS * plain("bcw", defense) / 1000 for defense, n in counts.items())
-    print(f"{len(runs):,} runs with tables and MLflow: {ours:.0f} ({clock:.0f} s on the clock)")
-    print(f"The plain loop, scaled up from its two-party runs: {loop:.0f}, or {loop / ours:.1f}x")
-    for name, command in (
-        ("Snakemake with nothing to do", SNAKEMAKE),
-        ("--help", [*FEDSIEGE, "--help"]),
-    ):
-        clock = statistics.median(measure(command, folder)[1] for _ in range(5))
-        print(f"{name}: {clock:.2f} s on the clock")
+    name: str
+    source: Path
+    home: Path
+
+    def measure(self, case, arguments):
+        folder = self.home / case
+        if not folder.exists():
+            self._run(self.home, [*FEDSIEGE, "init", case])
+        return self._run(folder, arguments)
+
+    def study(self, case, settings):
+        file = self.home / f"{case}.yaml"
+        file.write_text(json.dumps(settings))
+        return self.measure(case, [*FEDSIEGE, "run", file, "--out=out", "--no-track", "--jobs=2"])
+
+    def _run(self, folder, arguments):
+        with (folder / "output.txt").open("w") as output:
+            process = subprocess.Popen(
+                [sys.executable, *arguments],
+                cwd=folder,
+                env=os.environ | {"PYTHONPATH": str(self.source / "src")},
+                stdout=output,
+                stderr=output,
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"{self.name}: {arguments} failed:\n{Path(output.name).read_text()[-3000:]}")
+        return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6)
 
 
-def random_tables(folder, rows):
+def together(task, items):
+    with ThreadPoolExecutor(len(items)) as pool:
+        return list(pool.map(task, items))
+
+
+def report(title, trees, costs):
+    each = [f"{tree.name} {cost.seconds:,.1f} s" for tree, cost in zip(trees, costs, strict=True)]
+    ratio = f"; ratio {costs[0].seconds / costs[1].seconds:.2f}" if trees[1:] else ""
+    print(f"{title}: {', '.join(each)}{ratio}", flush=True)
+
+
+def suite(trees):
+    report("The default suite", trees, together(methodcaller("measure", "suite", SNAKEMAKE), trees))
+
+
+def tiny(trees):
+    smoke = [*SNAKEMAKE, "--config", "suite=smoke"]
+    for turn in range(3):
+        costs = together(methodcaller("measure", f"tiny{turn}", smoke), trees)
+        report("A tiny study", trees, costs)
+
+
+def idle(trees):
+    for tree in trees:
+        tree.measure("suite", SNAKEMAKE)
+    for title, arguments in (("Nothing to do", SNAKEMAKE), ("--help", [*FEDSIEGE, "--help"])):
+        report(title, trees, [tree.measure("suite", arguments) for tree in trees])
+
+
+def bare_loop():
+    """Returns a function that trains one run, and returns its CPU seconds."""
+    import torch
+
+    from vertical import plain_epochs, problem
+
+    torch.set_num_threads(1)
+    (clean, *_), data = problem("bcw", "none", "cpu")
+
+    def train():
+        began, train_epoch = time.thread_time(), plain_epochs(clean, data, scores=False)
+        for epoch in range(clean.training.epochs):
+            train_epoch(epoch)
+        return time.thread_time() - began
+
+    train()  # the first one also imports the optimizer
+    return train
+
+
+def many(trees):
+    study = {"dataset": "bcw", "attacks": PAPER_ATTACKS, "seeds": 300}
+    train, samples = bare_loop(), []
+    with ThreadPoolExecutor() as pool:
+        running = [pool.submit(tree.study, "many", study) for tree in trees]
+        while not all(own.done() for own in running):
+            samples.append(train())
+            time.sleep(samples[-1] * (1 / LOOP_SHARE - 1))
+    costs, loop = [own.result() for own in running], 2700 * np.mean(samples)
+    report("2,700 runs", trees, costs)
+    faster = [f"{t.name} {loop / c.seconds:.0f}x" for t, c in zip(trees, costs, strict=True)]
+    print(f"The bare loop, from {len(samples)} runs: {loop:,.0f} s; {', '.join(faster)}")
+
+
+def random_tables(folder, count):
     """Four parties with six columns each, like the credit data."""
     random = np.random.default_rng(0)
-    values = random.normal(size=(4, rows, 6)).round(3)
-    label = values[:, :, 0].sum(axis=0) + random.normal(size=rows) > 0
+    values = random.normal(size=(4, count, 6)).round(3)
+    label = values[:, :, 0].sum(axis=0) + random.normal(size=count) > 0
+    files = [str(folder / f"{count}-{party}.csv") for party in range(4)]
     for party, own in enumerate(values):
         table = pd.DataFrame(own).add_prefix("x").assign(**{} if party else {"label": label})
-        table.to_csv(folder / f"{rows}-{party}.csv", index_label="id")
-    files = [f"{rows}-{party}.csv" for party in range(4)]
+        table.to_csv(files[party], index_label="id")
     return {"name": "tables", "files": files, "id": "id", "label": "label"}
 
 
-def scaling(folder):
-    grid = {"attacks": ["none", "sign_flip"], "defenses": ["none", "cc_vfed", "audit"]}
-    idle = [sys.executable, "-c", "import fedsiege.worker.train_vertical, time; time.sleep(1)"]
-    print(f"A worker holds {measure(idle, folder)[2]['training']:.2f} GB before it has any work.")
-    print(f"{'':14}{'time':>6}{'ratio':>7}  peak GB: training worker, other process")
-    for unit, least, settings in (
-        ("seeds", 20, lambda count: {"dataset": "bcw", "seeds": count}),
-        # Six seeds all but fill a stack of 32, so that padding does not flatter the ratio.
-        ("rows", 30_000, lambda count: {"dataset": random_tables(folder, count), "seeds": 6}),
-    ):
-        times = []
-        for count in (least, 10 * least):
-            (folder / "study.yaml").write_text(json.dumps(grid | settings(count)))
-            run = ["run", "study.yaml", "--out", f"{unit}-{count}", "--no-track", "--jobs=2"]
-            seconds, _, peaks = measure([*FEDSIEGE, *run], folder)
-            times.append(seconds)
-            print(
-                f"{count:>7,} {unit:6}{seconds:6.0f}{seconds / times[0]:6.1f}x"
-                f"  {peaks['training']:.2f}, {peaks['other']:.2f}",
-                flush=True,
-            )
+def rows(trees):
+    """Six seeds all but fill a stack of 32, so that padding does not flatter the ratio."""
+    grid = {"attacks": ["none", "sign_flip"], "defenses": ["none", "cc_vfed", "audit"], "seeds": 6}
+
+    def before_and_after(tree):
+        small, large = (grid | {"dataset": random_tables(tree.home, n)} for n in (30_000, 300_000))
+        return tree.study("before", small), tree.study("large", large), tree.study("after", small)
+
+    for tree, (before, large, after) in zip(trees, together(before_and_after, trees), strict=True):
+        print(
+            f"{tree.name}: 30,000 rows {before.seconds:.0f} s before and {after.seconds:.0f} s "
+            f"after, {before.peak_gb:.2f} GB; 300,000 rows {large.seconds:,.0f} s, "
+            f"{large.peak_gb:.2f} GB; {2 * large.seconds / (before.seconds + after.seconds):.1f}x"
+        )
+
+
+def tree_of(commit, folder):
+    source = folder / "source"
+    subprocess.run(["git", "archive", "--output", f"{source}.tar", commit], cwd=ROOT, check=True)
+    shutil.unpack_archive(f"{source}.tar", source)
+    return Tree(commit, source, folder)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["tables", "scaling"])
+    cases = {case.__name__: case for case in (suite, tiny, many, rows, idle)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("cases", nargs="+", choices=cases)
+    parser.add_argument("--against", default=RELEASE, metavar="COMMIT")
+    parser.add_argument("--alone", action="store_true", help="measure only the working tree")
+    options = parser.parse_args()
     for name in ("MLFLOW_TRACKING_URI", "FEDSIEGE_STORE"):
         os.environ.pop(name, None)
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    with tempfile.TemporaryDirectory() as folder:
-        globals()[parser.parse_args().what](Path(folder))
+    with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
+        trees = [Tree("ours", ROOT, Path(ours))]
+        trees += [] if options.alone else [tree_of(options.against, Path(theirs))]
+        for tree in trees:
+            subprocess.run([sys.executable, "-m", "compileall", "-q", tree.source / "src"])
+        for name in options.cases:
+            cases[name](trees)
