@@ -62,6 +62,8 @@ def test_only_whole_lines_that_are_not_routine_are_shown_and_only_once(tmp_path)
     assert notices.new() == []
     log.write_text("Error: retried\n")
     assert notices.new() == ["Error: retried"]
+    log.write_text("Error: retried\nTraceback (most recent call last):\nKeyboardInterrupt\n")
+    assert notices.new() == []
 
 
 @pytest.mark.parametrize("terminal", [True, False])

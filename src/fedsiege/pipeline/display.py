@@ -42,7 +42,9 @@ class Notices:
             except FileNotFoundError:
                 continue
             self._read[log] = start + len(text + newline)
-            lines += text.decode(errors="replace").splitlines()
+            own = text.decode(errors="replace").splitlines()
+            if "KeyboardInterrupt" not in own:  # Ctrl-C needs no traceback
+                lines += own
         return [line for line in lines if not ROUTINE.match(line)]
 
 

@@ -24,6 +24,7 @@ from fedsiege.identity.code import closure
 from fedsiege.identity.tokens import code_of, module_of
 from fedsiege.pipeline.relay import MESSAGE_BYTES
 from fedsiege.store.store import Store
+from fedsiege.worker import gpus
 from fedsiege.worker.provenance import environment
 
 _INPUT = 0
@@ -40,6 +41,8 @@ class ForkServer:
         """`main` is the `fedsiege` command."""
         self._listener, self._store, self._main = listener, store, main
         self._steps: dict[socket.socket, _Step] = {}
+        # An import may start CUDA, which then neither survives a fork nor lets a GPU be chosen.
+        self._preloads = not gpus.visible()
         self._on_ctrl_c = signal.getsignal(signal.SIGINT)
 
     def serve(self) -> None:
@@ -69,7 +72,7 @@ class ForkServer:
             client.close()
             return
         arguments, (input, output) = json.loads(message), files
-        if arguments[2] == "work":
+        if arguments[2] == "work" and self._preloads:
             with suppress(Exception):  # the worker meets the same fault, and reports it
                 self._preload(arguments[3])
         gc.freeze()  # or each step's collector would copy all of the shared memory

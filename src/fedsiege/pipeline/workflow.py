@@ -182,7 +182,7 @@ class Workflow(Wiring):
         self._running.__exit__(SystemExit, SystemExit(), None)
         os._exit(128 + number)
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         self._running.close()
         tables = Path(self.receipt("tables"))
         if TABLES_LOG in self._logs and tables.exists():
@@ -191,7 +191,7 @@ class Workflow(Wiring):
 
     def succeed(self) -> None:
         """Every job has ended well, which it also does when the time limit stops it."""
-        self._stop()
+        self.stop()
         finished = self.store.finished()
         ended = (job for job in self._plan.jobs if Path(self.receipt(job.stage, job.id)).exists())
         if not all(job.is_done(finished) for job in ended):
@@ -205,7 +205,7 @@ class Workflow(Wiring):
             tables = ["tables", self.id, str(RESULTS), f"--receipt={self.receipt('tables')}"]
             with steps.launcher(self.store) as launcher:  # Ctrl-C has ended the first one
                 relay.wait(launcher.start(tables, TABLES_LOG))
-        self._stop()
+        self.stop()
 
     def _settle(self) -> None:
         outline = self._plan.outline
