@@ -72,6 +72,7 @@ def tables(context: typer.Context, plan: str, folder: Path, receipt: Path | None
     from fedsiege.report.results import build
     from fedsiege.store.store import write_atomically
 
+    print(f"Writing the results to {folder}", file=sys.stderr)
     headline = build(context.obj.outline(plan), context.obj, folder).headline
     if receipt:
         write_atomically(receipt, headline.encode())

@@ -71,6 +71,7 @@ def carried_out(plan: Plan, options: Options) -> Iterator["Results"]:
             _train(plan, store, scheduler, options)
         if scheduler.failed and not plan.runs() & store.finished():
             raise _failure(scheduler)  # earlier results are worth more than empty tables
+        print(f"Writing the results to {out}", file=sys.stderr)
         from fedsiege.report.results import build
 
         with locks.held(out / ".lock", f"writing to {out}"):

@@ -12,7 +12,7 @@ from fedsiege.settings.personalized.cell import (
 )
 from fedsiege.settings.personalized.study import PersonalizedStudy
 
-_PASS_SECONDS = {"mlp": 3.5e-8, "cnn": 2.2e-7, "mobilenet_v2": 6e-6}
+_PASS_SECONDS = {"mlp": 7e-8, "cnn": 2.2e-7, "mobilenet_v2": 2e-6}
 """A rough cost of a forward and backward pass on one CPU core, per image and pixel."""
 
 

@@ -18,6 +18,8 @@ from fedsiege.settings.vertical.study import VerticalStudy
 
 SEED_BY_SEED_SECONDS = 3600
 """A suite that costs more gives every cell its first seed before any cell gets a second."""
+REPORT_SECONDS = 0.02
+"""What the report and MLflow take for each run."""
 LONG_SUITE_SECONDS = 4 * 3600
 
 
@@ -56,6 +58,7 @@ class Plan:
         missing = sum(any(key not in finished for key in parts) for parts in runs.values())
         seconds = sum(cost for key, cost in self.seconds.items() if key not in finished)
         seconds += batching.START_SECONDS * sum(not job.is_done(finished) for job in self.jobs)
+        seconds += REPORT_SECONDS * missing
         if not missing:
             return f"{counted(len(runs), 'run')}, all finished."
         cost = f"{seconds / 3600:,.0f} core-hours"

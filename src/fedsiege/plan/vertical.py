@@ -34,8 +34,9 @@ def epoch_seconds(cell: VerticalCell) -> float:
     rows = getattr(cell.dataset, "train_rows", None) or cell.dataset.rows
     if isinstance(cell.network, ResNet):
         layers = 6 * cell.network.blocks + 1
-        return rows * layers * (2.4e-7 * cell.dataset.pixels + 3.8e-5 * cell.parties)
-    return rows * cell.parties * 3.2e-6
+        return rows * layers * (1.5e-7 * cell.dataset.pixels + 6.5e-5 * cell.parties)
+    defended = not isinstance(cell.defense, NoDefense)
+    return rows * cell.parties * (3.8e-6 if defended else 2.8e-6)
 
 
 def _runs_per_job(cell: VerticalCell, gpu: bool) -> int:
