@@ -27,8 +27,8 @@ def _with_tensors_of(stacked: nn.Module, layer: nn.Module) -> nn.Module:
     """Gives a layer the first run of each of the stacked layer's own tensors."""
     for name, value in [*stacked.named_parameters(recurse=False)]:
         setattr(layer, name, nn.Parameter(value.detach()[0].clone()))
-    for name, value in [*stacked.named_buffers(recurse=False)]:
-        setattr(layer, name, value[0].clone())
+    for name, buffer in [*stacked.named_buffers(recurse=False)]:
+        setattr(layer, name, buffer[0].clone())
     return layer
 
 
