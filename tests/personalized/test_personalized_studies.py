@@ -13,7 +13,7 @@ from fedsiege.errors import UserError
 from fedsiege.papers import pfeddef
 from fedsiege.papers.departures import departures, poster_role
 from fedsiege.personalized.federation import Federation, milestones
-from fedsiege.pipeline.mlflow_mirror import Mirror
+from fedsiege.pipeline.tracking.mirror import Mirror
 from fedsiege.report.results import build
 from fedsiege.settings.files import load
 from fedsiege.store.store import Store
@@ -140,7 +140,7 @@ def test_results_and_mlflow_hold_every_threat(tmp_path, store, monkeypatch):
 
     uri = f"sqlite:///{tmp_path}/mlflow.db"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
-    assert [Mirror(plan.outline, store).sync() for _ in range(2)] == [4, 0]
+    assert [Mirror(plan.outline, store, tmp_path).sync() for _ in range(2)] == [4, 0]
     client = MlflowClient(uri)
     for run in client.search_runs([client.get_experiment_by_name("study").experiment_id]):
         scores = evaluations[evaluations["key"] == run.data.tags["fedsiege.key"]].set_index(
