@@ -302,7 +302,7 @@ def test_predict_names_a_missing_partition_file(folder, store):
 def test_an_input_edited_during_training_gives_a_notice(folder, store, monkeypatch, capsys, edited):
     study = {"dataset": DATASET, "training": {"epochs": 2}}
 
-    def train_then_save(_):
+    def train_then_save(scheduler, launcher):
         carry_out(plan_of(folder, study), store)
         added = "\n" if edited else ""
         Path("shop.csv").write_text(Path("shop.csv").read_text() + added)
