@@ -19,6 +19,7 @@ from builders import PAPER_ATTACKS, cells, data_for
 from fedsiege.settings.compute import Compute
 from fedsiege.vertical.model import Run
 from fedsiege.vertical.split_data import SplitData
+from fedsiege.vertical.task import Task
 from fedsiege.vertical.trainer import Trainer
 from fedsiege.worker import devices, graphs
 from reference import PlainRun, tamper
@@ -44,7 +45,7 @@ def problem(dataset, defense, home, precision="float32", rows=IMAGE_ROWS, compil
         arrays[f"{split}/labels"] = torch.randint(10, (count,))
         for party in range(2):
             arrays[f"{split}/party{party}"] = torch.randint(256, (count, 3, 32, 16)).byte()
-    return grid, SplitData.on_device(arrays, 10, (0, 1), torch.device(home), precision)
+    return grid, SplitData.on_device(arrays, Task(10), (0, 1), torch.device(home), precision)
 
 
 def milliseconds_per_epoch(train_epoch, epochs):

@@ -2,7 +2,7 @@
 # Give each new attack, defense, network and reader a place here.
 suite: probes
 suites:
-  probes: [attacks, defenses, readings, precise, narrow, strips, mixed, pictures, kernels, joined, plugins, methods, poster, faces]
+  probes: [attacks, defenses, readings, precise, narrow, strips, mixed, pictures, kernels, joined, folded, numeric, plugins, methods, poster, faces]
 studies:
   attacks:
     dataset: {name: bcw, input_range: [-3, 3]}
@@ -71,6 +71,31 @@ studies:
     attacks: [none, sign_flip]
     attackers: [shop]
     defenses: [none, audit]
+    training: {epochs: 2}
+  folded:
+    dataset:
+      name: tables
+      files: {bank: tutorial/bank.csv, shop: tutorial/shop.csv}
+      id: customer_id
+      label: defaulted
+      folds: 2
+      unmatched: keep
+      features: robust
+    decision: {own: bank, repeats: 1}
+    attacks: [none, cluster_swap]
+    attackers: [shop]
+    seeds: 2
+    training: {epochs: 2}
+  numeric:
+    dataset:
+      name: tables
+      files: {bank: tutorial/bank.csv, shop: tutorial/shop.csv}
+      id: customer_id
+      label: debt_share
+      task: regression
+      time: income
+    decision: {repeats: 1}
+    defenses: [audit, median_vote]
     training: {epochs: 2}
   plugins:
     dataset: bcw

@@ -24,6 +24,7 @@ from fedsiege.settings.vertical.cell import FeatureSplit
 from fedsiege.settings.vertical.grid import entries
 from fedsiege.settings.vertical.study import VerticalStudy
 from fedsiege.vertical.split_data import SplitData
+from fedsiege.vertical.task import Task
 from fedsiege.vertical.trainer import Trainer
 from fedsiege.worker.jobs import run_job
 
@@ -47,7 +48,7 @@ def data_for(cell, rows=None, device="cpu"):
     arrays = {name: torch.tensor(array[:rows]) for name, array in shared.arrays.items()}
     return SplitData.on_device(
         arrays,
-        len(source.classes),
+        Task(len(source.classes)),
         shared.input_range,
         torch.device(device),
         cell.training.precision,

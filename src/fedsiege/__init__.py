@@ -4,7 +4,7 @@ The public surface is the `fedsiege` command, the settings, the result files, th
 those of `fedsiege.extend`. Every other module is private and may change in any release.
 """
 
-from fedsiege.api import load_model, run_study
+from fedsiege.api import assess, load_model, run_study
 from fedsiege.errors import UserError
 
-__all__ = ["UserError", "load_model", "run_study"]
+__all__ = ["UserError", "assess", "load_model", "run_study"]

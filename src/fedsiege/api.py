@@ -4,13 +4,15 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from fedsiege.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd
     from torch import nn
+
+    from fedsiege.models.table_model import TableModel
 
 PathLike = str | os.PathLike[str]
 
@@ -49,32 +51,111 @@ def run_study(
     return joined.reset_index(drop=True)
 
 
+def assess(
+    tables: "Mapping[str, pd.DataFrame]",
+    *,
+    label: str,
+    out: PathLike,
+    id: str | Sequence[str] = (),
+    value_only: bool = False,
+    trust: str | Sequence[str] = (),
+    min_gain: float | None = None,
+    folds: int | None = None,
+    seeds: int | None = None,
+    store: PathLike | None = None,
+    jobs: int | None = None,
+    track: bool = False,
+    **settings: Any,
+) -> "pd.DataFrame":
+    """Does what `fedsiege assess` does, and returns a row for each partner, by its name.
+
+    `tables` has each party's frame by its name. `settings` are keys of a `tables` data set, such as
+    `exclude` or `time`. The frames are copied to `out/inputs`. Bad input raises `UserError`.
+
+        >>> verdicts = assess({"bank": bank, "shop": shop}, id="id", label="defaulted", out="out")
+        >>> verdicts.loc["shop", ["verdict", "gain", "low", "high"]]
+    """
+    import pandas as pd
+
+    from fedsiege.decisions import assessment, frames
+    from fedsiege.report import verdict_file
+
+    if not isinstance(tables, Mapping):
+        raise UserError("assess takes a dict of DataFrames, by the parties' names.")
+    if "group" in settings:  # as the flag is called
+        settings["group_by"] = settings.pop("group")
+    given = json.dumps({**({"id": id} if id else {}), "label": label, **settings}, default=_plain)
+    trusted = [trust] if isinstance(trust, str) else trust
+    files = frames.write(tables, Path(out) / "inputs")
+    question = assessment.Question(
+        files, json.loads(given), {}, folds, seeds, trusted, value_only, min_gain
+    )
+    run_study(assessment.write_study(question, Path(out)), out, store=store, jobs=jobs, track=track)
+    partners = json.loads((Path(out) / verdict_file.NAME).read_bytes())["partners"]
+    flat = pd.json_normalize(list(partners.values()), sep="_")
+    return flat.set_axis(pd.Index(partners, name="partner"))
+
+
+@overload
 def load_model(
     results: PathLike,
     *,
     key: str,
     store: PathLike | None = None,
     code: PathLike | Sequence[PathLike] = (),
-) -> "nn.Module":
-    """The model of one run as ordinary PyTorch modules, on the CPU and in evaluation mode.
+) -> "nn.Module": ...
 
-    `results` is a folder of results, and `key` is from its `results.csv`. `code` names the file of
-    a custom network or defense, which is the only code that is run. Bad input raises `UserError`.
+
+@overload
+def load_model(
+    results: PathLike,
+    *,
+    defense: str | None = None,
+    store: PathLike | None = None,
+    code: PathLike | Sequence[PathLike] = (),
+) -> "TableModel": ...
+
+
+def load_model(
+    results: PathLike,
+    *,
+    key: str | None = None,
+    defense: str | None = None,
+    store: PathLike | None = None,
+    code: PathLike | Sequence[PathLike] = (),
+) -> "nn.Module | TableModel":
+    """A model from a folder of results, on the CPU. Bad input raises `UserError`.
+
+    Without `key`, it is the model that `fedsiege predict` uses, and it predicts from DataFrames.
+
+        >>> load_model("out").predict({"bank": bank, "shop": shop})
+
+    With a `key` from `results.csv`, it is that run as ordinary PyTorch modules, in evaluation mode.
 
         >>> model = load_model("out", key=runs.key[0])
         >>> inputs, labels = model.test_data()
         >>> (model(*inputs).argmax(dim=1) == labels).double().mean()
+
+    `code` names the file of a custom network or defense, which is the only code that is run.
     """
+    files = [Path(own) for own in ([code] if isinstance(code, str | os.PathLike) else code)]
+    if key is None:
+        from fedsiege.models import choice, predictor, table_model
+
+        chosen = choice.choose(Path(results), Path(store) if store else None, choice.Wish(defense))
+        return table_model.TableModel(predictor.Predictor(chosen, files))
+    if defense:
+        raise UserError("A key names one run, with its defense. Give key or defense.")
+
     import torch
 
     from fedsiege.models import lookup, personalized, vertical
 
     runs, parts = lookup.find_run(Path(results), key, Path(store) if store else None)
-    files = [code] if isinstance(code, str | os.PathLike) else code
     task = runs.record(parts["training"]).task
     with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's generator
         if task == "vertical.train":
-            return vertical.load(runs, parts["training"], [Path(file) for file in files]).eval()
+            return vertical.load(runs, parts["training"], files).eval()
         if task == "personalized.train":
             return personalized.load(runs, parts).eval()
     raise UserError(f"{key}: is no run, but a {task}. Take a key from results.csv.")

@@ -1,5 +1,7 @@
 """The leaderboard's figures, recomputed from the plain result files with pandas and SciPy."""
 
+from types import SimpleNamespace
+
 import pandas as pd
 import pytest
 from scipy import stats
@@ -84,6 +86,7 @@ def test_the_findings_recommend_no_control(out, board):
     assert "oracle holds best" not in summary
     assert "These raise it: audit" in summary or "audit holds best" in summary
     assert all(f"| {control} |" in summary for control in ("A alone", "majority class", "oracle"))
+    assert summary.index("| oracle |") > max(summary.index(f"| {d} |") for d in ("audit", "none"))
 
 
 def test_the_worst_case_covers_every_attack_and_both_kinds_of_test_input(out, board):
@@ -114,12 +117,11 @@ def test_the_oracle_has_no_published_value(tmp_path, store):
     assert published.dropna().to_dict() == {"none": 0.9371}
 
 
-def test_a_large_gain_on_few_seeds_is_not_called_none(monkeypatch):
+def test_a_large_gain_on_few_seeds_is_not_called_none():
     gains = {"A": [0.20, 0.21], "B": [0.044, 0.072], "C": [-0.002, 0.004]}
     worths = [findings.Worth(n, None, Estimate.of(g), None, "", "") for n, g in gains.items()]
-    monkeypatch.setattr(findings, "party_worths", lambda *_: worths)
-    assert findings._about_parties(None, list(gains)) == [
-        "Given the other parties, A adds 20.5 points.",
+    assert findings._about_gains(SimpleNamespace(overlap=0), worths) == [
+        "Given the other parties, A adds 20.5 points on these test rows.",
         "B adds 5.8 points here, but these seeds cannot rule out chance.",
         "Given the others, no gain beyond chance was measured for C.",
     ]

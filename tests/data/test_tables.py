@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from builders import ROOT
 from fedsiege.data.tables import files
-from fedsiege.data.tables.preparation import prepare
+from fedsiege.data.tables.preparation import Preparation
 from fedsiege.errors import UserError
 from fedsiege.settings.table_files import Tables
 
@@ -27,7 +27,7 @@ def table(name):
 
 def read(bank="bank.csv", shop="shop.csv", **settings):
     own = {"files": {"bank": bank, "shop": shop}, "id": "customer_id", "label": "defaulted"}
-    return prepare(Tables.model_validate(own | settings))
+    return Preparation.of(Tables.model_validate(own | settings)).partition()
 
 
 def same(first, second, but=()):

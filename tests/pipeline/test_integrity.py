@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 import pytest
+from fedsiege.worker.inference import infer
 from typer.testing import CliRunner
 
 from builders import carry_out, fedsiege, plan_of
@@ -12,7 +13,6 @@ from fedsiege.cli.app import app
 from fedsiege.errors import OutOfTime, UserError
 from fedsiege.report.results import build
 from fedsiege.store.store import Store
-from fedsiege.worker.inference import infer
 
 STUDY = {"dataset": "bcw", "attacks": "sign_flip", "attackers": "B", "training": {"epochs": 2}}
 

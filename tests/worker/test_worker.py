@@ -20,6 +20,7 @@ from fedsiege.store.store import Store
 from fedsiege.vertical import footprint
 from fedsiege.vertical.model import Run
 from fedsiege.vertical.split_data import SplitData
+from fedsiege.vertical.task import Task
 from fedsiege.vertical.trainer import Trainer
 from fedsiege.worker import gpus, graphs
 from fedsiege.worker.jobs import run_job
@@ -120,7 +121,7 @@ def blank_tables(rows, columns, classes):
     for split, count in (("train", rows * 3 // 4), ("test", rows // 4)):
         arrays |= {f"{split}/party{p}": torch.zeros(1).expand(count, columns) for p in range(4)}
         arrays[f"{split}/labels"] = torch.zeros(1, dtype=torch.int64).expand(count)
-    return SplitData.on_device(arrays, classes, None, torch.device("cpu"), "float32")
+    return SplitData.on_device(arrays, Task(classes), None, torch.device("cpu"), "float32")
 
 
 @pytest.mark.parametrize(

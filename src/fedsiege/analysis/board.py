@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fedsiege.analysis import parties
 from fedsiege.analysis.runs import StoredRun, cells_of
-from fedsiege.analysis.statistics import Estimate, guessing
+from fedsiege.analysis.statistics import Estimate, fold_overlap, guessing
 from fedsiege.papers.cc_vfed import Condition
 from fedsiege.settings.fields import alternatives
 from fedsiege.settings.vertical.defenses import DefenseSettings
@@ -41,6 +41,7 @@ class Board:
 
     def __init__(self, runs: Sequence[StoredRun], score: str) -> None:
         self.score, self.first = score, runs[0]
+        self.overlap = fold_overlap(self.first.training.settings)
         self.cells: dict[str, dict[Condition, list[StoredRun]]] = defaultdict(dict)
         """By defense and condition. Every list has the same seeds in the same order."""
         self.roles: dict[str, str] = {}
@@ -69,7 +70,7 @@ class Board:
 
     @property
     def majority(self) -> float:
-        """The score of always guessing the commonest class."""
+        """The score of always guessing the commonest class, or the mean."""
         return guessing(self.first.training.result, self.score)
 
     @property
@@ -111,7 +112,8 @@ class Board:
 
     def estimate(self, defense: str, case: Case) -> Estimate:
         name = parties.EVALUATIONS[case.evaluation] + self.score
-        return Estimate.of(run.training.result[name] for run in self.cells[defense][case.condition])
+        runs = self.cells[defense][case.condition]
+        return Estimate.of((run.training.result[name] for run in runs), overlap=self.overlap)
 
     def clean(self, defense: str | None) -> Estimate | None:
         """The score when nobody attacks."""
@@ -122,7 +124,7 @@ class Board:
 
     def mean(self, defense: str) -> Estimate:
         samples = [self.estimate(defense, case).sample for case in self.core_cases()]
-        return Estimate.of(map(fmean, zip(*samples, strict=True)))
+        return Estimate.of(map(fmean, zip(*samples, strict=True)), overlap=self.overlap)
 
     def worst(self, defense: str, among: Sequence[Case]) -> tuple[Case, Estimate]:
         scored = {case: self.estimate(defense, case) for case in among}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fedsiege.analysis.runs import StoredRun
-from fedsiege.analysis.statistics import CellScores, collapsed
+from fedsiege.analysis.statistics import CellScores, collapsed, fold_overlap
 from fedsiege.analysis.verdicts import Judgment, judge
 from fedsiege.papers import cc_vfed, claims, pfeddef
 from fedsiege.papers.cc_vfed import Condition, Experiment
@@ -18,12 +18,14 @@ Studies = Iterable[tuple[str, Sequence[StoredRun]]]
 def scores_of(
     records: Iterable[Record], published: float | None = None, score: str = "accuracy"
 ) -> CellScores:
-    results = {record.seed or 0: record.result for record in records}
+    listed = list(records)
+    results = {record.seed or 0: record.result for record in listed}
     return CellScores(
         {seed: result[score] for seed, result in sorted(results.items())},
         sum(collapsed(result, score) for result in results.values()),
         sum(result["diverged"] for result in results.values()),
         published,
+        fold_overlap(listed[0].settings) if listed else 0.0,
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from fedsiege.analysis import leads, parties
 from fedsiege.analysis.board import EVERY_SCOPE, Board, Case, cases
-from fedsiege.analysis.statistics import COLLAPSE_MARGIN, SCORE_NAMES, Estimate, points
+from fedsiege.analysis.statistics import COLLAPSE_MARGIN, SCORE_NAMES, Estimate, blind_guess, points
 
 NOTABLE = 0.01
 """A smaller difference is not worth a sentence."""
@@ -47,11 +47,12 @@ def party_worths(board: Board, names: Sequence[str]) -> list[Worth]:
     return [_worth(board, *pair) for pair in enumerate(names[: board.first.columns["parties"]])]
 
 
-def _about_parties(board: Board, names: Sequence[str]) -> list[str]:
-    worths, found = party_worths(board, names), []
+def _about_gains(board: Board, worths: Sequence[Worth]) -> list[str]:
+    found = []
     adds = sorted(((w.adds, w.name) for w in worths if w.adds), key=lambda pair: -pair[0].mean)
     if useful := [f"{name} adds {points(e.mean)} points" for e, name in adds if e.low > 0]:
-        found.append(f"Given the other parties, {', '.join(useful)}.")
+        split = "" if board.overlap else " on these test rows"
+        found.append(f"Given the other parties, {', '.join(useful)}{split}.")
     unclear = [(e, name) for e, name in adds if not e.low > 0]
     if unsure := [
         f"{name} adds {points(e.mean)} points" for e, name in unclear if e.mean >= NOTABLE
@@ -59,6 +60,11 @@ def _about_parties(board: Board, names: Sequence[str]) -> list[str]:
         found.append(f"{', '.join(unsure)} here, but these seeds cannot rule out chance.")
     if idle := [name for e, name in unclear if e.mean < NOTABLE]:
         found.append(f"Given the others, no gain beyond chance was measured for {', '.join(idle)}.")
+    return found
+
+
+def _about_harm(worths: Sequence[Worth]) -> list[str]:
+    found = []
     harms = sorted(((w.harm, w) for w in worths if w.harm), key=lambda pair: -pair[0].mean)
     if harms := [(harm, w) for harm, w in harms if harm.mean >= NOTABLE]:
         listed = "; ".join(
@@ -123,15 +129,17 @@ def _about_defenses(board: Board) -> list[str]:
     return found
 
 
-def sentences(board: Board, names: Sequence[str]) -> list[str]:
-    found = []
-    if joint := board.clean(board.with_role("none")):
+def sentences(board: Board, names: Sequence[str], with_gains: bool = True) -> list[str]:
+    """A study with a decision leaves the score and the gains to that."""
+    found, worths = [], party_worths(board, names)
+    if with_gains and (joint := board.clean(board.with_role("none"))):
         found.append(
             f"With everyone honest, the joint model's test {SCORE_NAMES[board.score]} is "
-            f"{points(joint.mean)}%; always guessing the commonest class gives "
+            f"{points(joint.mean)}%; always guessing {blind_guess(board.score)} gives "
             f"{points(board.majority)}%."
         )
-    found += _about_parties(board, names) + _about_defenses(board)
+        found += _about_gains(board, worths)
+    found += _about_harm(worths) + _about_defenses(board)
     runs = [run for defense in board.cells for run in board.runs(defense)]
     if diverged := sum(run.training.result["diverged"] for run in runs):
         found.append(f"{diverged} of {len(runs)} runs diverged, and count in every mean.")

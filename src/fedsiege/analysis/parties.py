@@ -1,13 +1,17 @@
 """What each run's defense concluded about each party."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from fedsiege.analysis.runs import StoredRun
 from fedsiege.settings.vertical.cell import PARTY_NAMES
+from fedsiege.settings.vertical.defenses import Audit
 
 EVALUATIONS = {"clean": "", "attacked": "attacked_"}
 """The start of each evaluation's names in a record's result."""
+USEFUL_CORRELATION = 0.1
+"""With two even classes, that is an AUC of about 56."""
 
 
 def flag_curves(run: StoredRun) -> list[list[float]]:
@@ -35,9 +39,28 @@ def _from_flags(curve: Sequence[float]) -> dict[str, Any]:
     }
 
 
+def _within_evidence(verdict: dict[str, Any], run: StoredRun) -> dict[str, Any]:
+    """`audit` stores "useless" for any party that it cannot show to be of use.
+
+    That stands only if its held-out rows rule out a lean worth having. A lean of t standard errors
+    on n rows is a correlation of about t / sqrt(n).
+    """
+    defense = run.training.settings["defense"]
+    if verdict["standing"] != "useless" or defense["name"] != "audit" or not run.training_rows:
+        return verdict
+    rows = Audit.model_validate(defense).rows_held_out(run.training_rows)
+    lean = verdict["evidence"].rpartition("(t = ")[2].removesuffix(")")
+    if (float(lean) + 1.96) / math.sqrt(rows) < USEFUL_CORRELATION:
+        return verdict
+    evidence = f"consistent, but {rows:,} held-out rows are too few to tell its use (t = {lean})"
+    return verdict | {"standing": "undecided", "evidence": evidence}
+
+
 def verdicts(run: StoredRun, evaluation: str = "clean") -> list[dict[str, Any]]:
     own = run.training.result.get(f"{EVALUATIONS[evaluation]}verdicts")
-    return own or [_from_flags(curve) for curve in flag_curves(run)]
+    if not own:
+        return [_from_flags(curve) for curve in flag_curves(run)]
+    return [_within_evidence(verdict, run) for verdict in own]
 
 
 def distrusted(run: StoredRun, evaluation: str = "clean") -> list[bool]:

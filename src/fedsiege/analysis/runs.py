@@ -1,7 +1,7 @@
 """A study's runs as the store holds them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from fedsiege.plan.graph import Row, StudyOutline
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class StoredRun:
     row: Row
     parts: dict[str, Record]
+    training_rows: int | None = None
+    """Of a vertical run."""
 
     @property
     def training(self) -> Record:
@@ -39,7 +41,12 @@ def read_run(row: Row, store: Store) -> StoredRun:
 def finished_runs(study: StudyOutline, store: Store) -> list[StoredRun]:
     """The runs whose training and evaluations are all stored."""
     finished = store.finished()
-    return [read_run(row, store) for row in study.rows if finished.issuperset(row.parts.values())]
+    runs = [read_run(row, store) for row in study.rows if finished.issuperset(row.parts.values())]
+    if study.kind != "vertical":
+        return runs
+    partitions = {run.training.parents["data"] for run in runs} & finished
+    sizes = {key: store.record(key).result["rows"]["train"] for key in partitions}
+    return [replace(run, training_rows=sizes.get(run.training.parents["data"])) for run in runs]
 
 
 def cells_of(runs: Iterable[StoredRun], planned: Iterable[Row] = ()) -> list[Cell]:

@@ -61,7 +61,8 @@ def _standing(board: Board, defense: str) -> Standing:
     )
 
 
-def standings(board: Board) -> list[Standing]:
+def standings(board: Board, controls_last: bool = True) -> list[Standing]:
     """The best worst case over the core cases comes first. Empty if nobody attacks."""
     found = [_standing(board, defense) for defense in board.defenses if board.core_conditions()]
-    return sorted(found, key=lambda standing: -standing.worst.mean)
+    last = set(board.defenses) - set(board.deployable) if controls_last else set()
+    return sorted(found, key=lambda own: (own.defense in last, -own.worst.mean))

@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-SCORE_NAMES = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "auc": "AUC"}
+SCORE_NAMES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "auc": "AUC",
+    "r2": "R²",
+    "mae": "mean absolute error",
+}
 COLLAPSE_MARGIN = 0.02
 """A run has collapsed if it beats always guessing the commonest class by no more than this."""
 ROUNDING = 0.00005
@@ -26,19 +32,26 @@ class Estimate:
     margin: float
     """Half the width of Student's 95% interval for the mean. NaN for a single seed."""
     sample: tuple[float, ...]
+    overlap: float = 0.0
+    """For folds, the test rows over the training rows.
+
+    Folds share rows, so their mean is less sure than that of independent samples. Nadeau and Bengio
+    (2003) correct its variance by this share of one fold's.
+    """
 
     @classmethod
-    def of(cls, values: Iterable[float], level: float = 0.95) -> "Estimate":
+    def of(cls, values: Iterable[float], level: float = 0.95, overlap: float = 0.0) -> "Estimate":
         sample = np.fromiter(values, float)
         if len(sample) < 2:
-            return cls(float(sample[0]), math.nan, tuple(sample))
-        error = sample.std(ddof=1) / math.sqrt(len(sample))
+            return cls(float(sample[0]), math.nan, tuple(sample), overlap)
+        error = sample.std(ddof=1) / math.sqrt(len(sample)) * math.sqrt(1 + len(sample) * overlap)
         margin = float(stdtrit(len(sample) - 1, (1 + level) / 2) * error)
-        return cls(float(sample.mean()), margin, tuple(sample))
+        return cls(float(sample.mean()), margin, tuple(sample), overlap)
 
     def less(self, other: "Estimate", level: float = 0.95) -> "Estimate":
         """The difference seed by seed. Both samples have the same seeds, in the same order."""
-        return Estimate.of((a - b for a, b in zip(self.sample, other.sample, strict=True)), level)
+        differences = (a - b for a, b in zip(self.sample, other.sample, strict=True))
+        return Estimate.of(differences, level, self.overlap)
 
     @property
     def low(self) -> float:
@@ -56,9 +69,15 @@ class Estimate:
         return mean if math.isnan(self.margin) else f"{mean} ± {100 * self.margin:.1f}"
 
     def bounds(self) -> tuple[float, float]:
-        """The interval, cut to the range of a share."""
-        low, high = np.clip([self.low, self.high], 0, 1)
+        """The interval, cut to the range of a share. Only an R² can lie under 0."""
+        low, high = np.clip([self.low, self.high], 0 if min(self.sample) >= 0 else None, 1)
         return float(low), float(high)
+
+
+def fold_overlap(settings: Mapping[str, Any]) -> float:
+    """`Estimate.overlap` for runs with these settings."""
+    folds = settings.get("dataset", {}).get("folds")
+    return 1 / (folds - 1) if folds else 0.0
 
 
 def describe_mean(seed_counts: Iterable[int]) -> str:
@@ -71,9 +90,13 @@ def describe_mean(seed_counts: Iterable[int]) -> str:
 
 
 def guessing(result: Mapping[str, Any], score: str) -> float:
-    """The score of always guessing the commonest class, from any run's result."""
-    chance = {"auc": 0.5, "balanced_accuracy": 1 / result["classes"]}
+    """The score of always guessing the commonest class or the mean, from any run's result."""
+    chance = {"r2": 0.0, "auc": 0.5, "balanced_accuracy": 1 / result["classes"]}
     return float(chance.get(score, result["majority"]))
+
+
+def blind_guess(score: str) -> str:
+    return "the mean" if score in ("r2", SCORE_NAMES["r2"]) else "the commonest class"
 
 
 def collapsed(result: Mapping[str, Any], score: str) -> bool:
@@ -88,10 +111,11 @@ class CellScores:
     collapsed: int = 0
     diverged: int = 0
     published: float | None = None
+    overlap: float = 0.0
 
     @property
     def estimate(self) -> Estimate:
-        return Estimate.of(self.accuracy.values())
+        return Estimate.of(self.accuracy.values(), overlap=self.overlap)
 
     @property
     def covers_published(self) -> bool | None:

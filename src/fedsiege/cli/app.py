@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fedsiege.cli import assess, catalog, steps, store, studies
+from fedsiege.cli import assess, catalog, predict, steps, store, studies
 from fedsiege.errors import OutOfTime, UserError
 from fedsiege.pipeline import pipes
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (assess.assess, assess.predict, studies.run, studies.plan, studies.init):
+for command in (assess.assess, predict.predict, studies.run, studies.plan, studies.init):
     app.command()(command)
 app.command("list")(catalog.show)
 app.add_typer(store.app, name="store")

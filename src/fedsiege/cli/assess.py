@@ -1,4 +1,4 @@
-"""The commands for a user's own tables."""
+"""The command that judges a user's partners."""
 
 import sys
 from pathlib import Path
@@ -7,25 +7,24 @@ from typing import Annotated
 import typer
 
 from fedsiege.cli.options import Jobs, Out, StoreFolder, Track
+from fedsiege.cli.reading import Decimal, Encoding, Files, HeaderRow, Separator, SheetName, given
+from fedsiege.errors import UserError
 
-Files = Annotated[
-    list[str],
-    typer.Argument(help="One file for each party. NAME=FILE gives the party another name."),
-]
-_READING = "How the files are read (a study file can set these for each file)"
-Encoding = Annotated[
-    str | None, typer.Option(help="If not UTF-8: cp1252, utf-16, ...", rich_help_panel=_READING)
-]
-Decimal = Annotated[
-    str | None, typer.Option(help='"." or ",", where numbers allow both.', rich_help_panel=_READING)
-]
-Separator = Annotated[str | None, typer.Option(help="Or tab.", rich_help_panel=_READING)]
-SheetName = Annotated[str | None, typer.Option(help="Of a workbook.", rich_help_panel=_READING)]
-HeaderRow = Annotated[int | None, typer.Option(help="From 1.", rich_help_panel=_READING)]
+_COLUMNS, _TEST = "What the columns mean", "How it is tested"
 
 
-def _given(**settings: object) -> dict[str, object]:
-    return {key: value for key, value in settings.items() if value not in (None, [])}
+def _types(flags: list[str]) -> dict[str, str]:
+    pairs = [flag.rpartition("=") for flag in flags]
+    if wrong := [kind for column, _, kind in pairs if not column]:
+        raise UserError(f'--type: "{wrong[0]}" names no column. Write COLUMN=TYPE.')
+    return {column: kind for column, _, kind in pairs}
+
+
+def _missing(flags: list[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for column, _, code in (flag.rpartition("=") for flag in flags):
+        found.setdefault(column or "*", []).append(code)
+    return found
 
 
 def assess(
@@ -33,17 +32,54 @@ def assess(
     label: Annotated[str, typer.Option(help="The column to predict.")],
     out: Out,
     id: Annotated[
-        list[str] | None, typer.Option(help="The column that matches rows. Repeat for several.")
+        list[str] | None,
+        typer.Option(help="The column that matches rows, or NAME=COLUMN. Repeat for several."),
     ] = None,
     by_position: Annotated[
         bool, typer.Option("--by-position", help="Row n of every file is the same entity.")
     ] = False,
     label_file: Annotated[Path | None, typer.Option(help="A file of IDs and labels.")] = None,
-    exclude: Annotated[list[str] | None, typer.Option(help="A column to leave out.")] = None,
-    categorical: Annotated[
-        list[str] | None, typer.Option(help="A column of numbers that are codes.")
+    value_only: Annotated[bool, typer.Option("--value-only", help="Skip the attacks.")] = False,
+    trust: Annotated[
+        list[str] | None, typer.Option(help="A party whose attacks need not be simulated.")
     ] = None,
-    seeds: Annotated[int | None, typer.Option(min=1, help="Default: 3 to 10, by size.")] = None,
+    min_gain: Annotated[
+        float | None, typer.Option(help="The least gain worth having. Default: 0.01, one point.")
+    ] = None,
+    task: Annotated[
+        str | None, typer.Option(help="classes or regression.", rich_help_panel=_COLUMNS)
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(help="A column to leave out.", rich_help_panel=_COLUMNS)
+    ] = None,
+    categorical: Annotated[
+        list[str] | None,
+        typer.Option(help="A column of numbers that are codes.", rich_help_panel=_COLUMNS),
+    ] = None,
+    type: Annotated[
+        list[str] | None,
+        typer.Option(help="COLUMN=number, category, date or %d/%m/%Y.", rich_help_panel=_COLUMNS),
+    ] = None,
+    missing: Annotated[
+        list[str] | None,
+        typer.Option(help="A word or code for a blank, or COLUMN=CODE.", rich_help_panel=_COLUMNS),
+    ] = None,
+    folds: Annotated[
+        int | None, typer.Option(min=1, help="Default: 5. 1 is one split.", rich_help_panel=_TEST)
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(help="Test on this column's latest rows.", rich_help_panel=_TEST)
+    ] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(help="Keep rows that share this column together.", rich_help_panel=_TEST),
+    ] = None,
+    seeds: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help="Runs of each attack and defense. Default: 5.", rich_help_panel=_TEST
+        ),
+    ] = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
     separator: Separator = None,
@@ -53,58 +89,42 @@ def assess(
     store: StoreFolder = None,
     jobs: Jobs = None,
 ) -> None:
-    """Measure what each party adds, what harm it could do, and which defense holds."""
-    from fedsiege.assess import assessment
+    """Say of each partner whether to take it: what it adds, and what harm it could do."""
+    from fedsiege.decisions import assessment, party_files
     from fedsiege.pipeline import display, local
+    from fedsiege.settings.table_files import LABELS
 
-    reading = _given(
+    paths = party_files.named_files(files)
+    if label_file and not label_file.exists():
+        raise UserError(f"{label_file}: there is no such file. Check --label-file.")
+    paths |= {LABELS: label_file} if label_file else {}
+    flags = given(
         encoding=encoding, decimal=decimal, separator=separator, sheet=sheet, header_row=header_row
     )
-    dataset = _given(
-        id=id,
+    readings, (shared_id, own_ids) = (
+        party_files.readings(flags, paths),
+        party_files.ids(id or [], paths),
+    )
+    for role, columns in own_ids.items():
+        readings[role]["id"] = columns
+    dataset = given(
+        id=shared_id,
         align="position" if by_position else None,
         label=label,
+        task=task,
+        time=time,
+        group_by=group,
         exclude=exclude,
         categorical=categorical,
+        types=_types(type or []),
+        missing=_missing(missing or []),
     )
-    study = assessment.write_study(files, label_file, reading, dataset, seeds, out)
+    question = assessment.Question(
+        paths, dataset, readings, folds, seeds, trust or (), value_only, min_gain
+    )
+    study = assessment.write_study(question, out)
     print(f"The study is in {study}. To change it, edit it and use fedsiege run.", file=sys.stderr)
     plan = local.plan_file(study, jobs=jobs)
     with local.carried_out(plan, local.Options(out, store, jobs, track)) as results:
-        display.show_findings(f"{results.verdict}\n\nThe attacks were simulated.", out)
-
-
-def predict(
-    results: Annotated[Path, typer.Argument(help="The folder of a study on tables.")],
-    files: Files,
-    out: Annotated[Path, typer.Option(help="The CSV file for the predictions.")],
-    defense: Annotated[
-        str | None, typer.Option(help="Take the run with this defense. Default: audit, if run.")
-    ] = None,
-    seed: Annotated[int | None, typer.Option(help="Default: the study's first.")] = None,
-    key: Annotated[str | None, typer.Option(help="Or take any run, by results.csv's key.")] = None,
-    test_rows: Annotated[
-        bool, typer.Option("--test-rows", help="Score only the rows that the run was tested on.")
-    ] = False,
-    code: Annotated[
-        list[Path] | None, typer.Option(help="The file of a custom network or defense.")
-    ] = None,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    separator: Separator = None,
-    sheet: SheetName = None,
-    header_row: HeaderRow = None,
-    store: Annotated[
-        Path | None,
-        typer.Option(envvar="FEDSIEGE_STORE", help="Default: RESULTS/store or .fedsiege/store."),
-    ] = None,
-) -> None:
-    """Score new rows with a stored run in which nobody attacked."""
-    from fedsiege.assess import prediction
-
-    reading = _given(
-        encoding=encoding, decimal=decimal, separator=separator, sheet=sheet, header_row=header_row
-    )
-    run = prediction.choose_run(results, store, defense, seed, key)
-    for line in prediction.predict(run, files, reading, code or [], test_rows, out):
-        print(line)
+        attacked = any(row.scope for row in plan.outline.rows())
+        display.show_findings(results.verdict + "\nThe attacks were simulated." * attacked, out)

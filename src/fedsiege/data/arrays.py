@@ -35,7 +35,8 @@ class Source:
 
 
 def sizes(partition: Mapping[str, Array]) -> dict[str, object]:
-    """A partition's rows, and the test accuracy of always guessing the commonest class."""
+    """A partition's rows, and the test accuracy of always guessing the commonest class, if any."""
     rows = {split: len(partition[f"{split}/labels"]) for split in ("train", "test")}
-    majority = np.bincount(partition["test/labels"]).max() / rows["test"]
+    labels = partition["test/labels"]
+    majority = 0 if labels.dtype.kind == "f" else np.bincount(labels).max() / rows["test"]
     return {"rows": rows, "majority": float(majority)}

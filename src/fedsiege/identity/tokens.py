@@ -24,6 +24,7 @@ MODULES = {
     "data.join_tables": "fedsiege.worker.join_tables",
     "data.share_rows": "fedsiege.worker.share_rows",
     "vertical.train": "fedsiege.worker.train_vertical",
+    "vertical.compare": "fedsiege.worker.compare_models",
     "personalized.train": "fedsiege.worker.train_personalized",
     "personalized.evaluate": "fedsiege.worker.evaluate",
 }

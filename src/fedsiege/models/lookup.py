@@ -9,7 +9,7 @@ from fedsiege.plan.graph import Row
 from fedsiege.store.store import PIPELINE_STORE, Store
 
 
-def _stores(results: Path) -> list[Path]:
+def stores(results: Path) -> list[Path]:
     """Where `fedsiege run` and the pipeline keep the runs of a study's or a suite's folder."""
     here = results.resolve()
     named = [Path(os.environ["FEDSIEGE_STORE"])] if os.environ.get("FEDSIEGE_STORE") else []
@@ -37,13 +37,13 @@ def find_run(results: Path, key: str, store: Path | None) -> tuple[Store, dict[s
     """The run's store, and the keys of its training and evaluations."""
     if not store and not results.is_dir():
         raise UserError(f"{results}: there is no such folder. Give the one with results.csv.")
-    stores = [Store(root) for root in ([store] if store else _stores(results)) if root.is_dir()]
-    for own in stores:
+    found = [Store(root) for root in ([store] if store else stores(results)) if root.is_dir()]
+    for own in found:
         if parts := _parts(own, key):
             return own, parts
-    if not stores:
+    if not found:
         raise UserError(f"{store or results}: no store was found. Name it with store=FOLDER.")
     raise UserError(
-        f"{stores[0].root}: has no finished run with the key {key!r}. Take a key from the column "
+        f"{found[0].root}: has no finished run with the key {key!r}. Take a key from the column "
         '"key" of results.csv, or name another store with store=FOLDER.'
     )

@@ -8,14 +8,15 @@ from torch import Tensor, nn
 
 from fedsiege.errors import UserError
 from fedsiege.models.plain_networks import plain
+from fedsiege.models.stored_cells import stored_cell
 from fedsiege.settings.vertical.cell import PARTY_NAMES, VerticalCell
 from fedsiege.store.store import Store
 from fedsiege.vertical.model import Run, Snapshot, SplitModel
 from fedsiege.vertical.server.coordinator import Coordinator
 from fedsiege.vertical.server.defense import Defense
 from fedsiege.vertical.split_data import SplitData
-from fedsiege.worker.inference import stored_cell
 from fedsiege.worker.isolation import blaming
+from fedsiege.worker.stored_partitions import split_data
 from fedsiege.worker.stored_tensors import as_tensors, loading
 
 
@@ -33,7 +34,10 @@ class DefendedServer(nn.Module):
 
 
 class VerticalModel(nn.Module):
-    """Takes one tensor [row, ...] for each party, and returns logits [row, class]."""
+    """Takes one tensor [row, ...] for each party, and returns logits [row, class].
+
+    In regression it returns [row, 1], in standard deviations from the training rows' mean.
+    """
 
     def __init__(
         self, cell: VerticalCell, stacked: SplitModel, data: SplitData, classes: list[str]
@@ -56,12 +60,15 @@ class VerticalModel(nn.Module):
                 f"The model takes one tensor for each of its {len(self.parties)} parties, and got "
                 f"{len(inputs)}. Call it as model(*inputs)."
             )
+        logits: Tensor = self.server(self._embeddings(inputs))
+        return logits
+
+    def _embeddings(self, inputs: Sequence[Tensor]) -> Tensor:
         with torch.autocast(inputs[0].device.type, torch.bfloat16, self._mixed_precision):
             sent = [party(own) for party, own in zip(self.parties, inputs, strict=True)]
         for party in self._absent:
             sent[party] = torch.zeros_like(sent[party])
-        logits: Tensor = self.server(torch.stack(sent, dim=1).to(inputs[0].dtype))
-        return logits
+        return torch.stack(sent, dim=1).to(inputs[0].dtype)
 
     def test_data(self) -> tuple[list[Tensor], Tensor]:
         """Each party's clean test inputs, and the labels, on which the run was scored."""
@@ -69,17 +76,11 @@ class VerticalModel(nn.Module):
         return [table[rows] for table in self._test.tables], self._test.labels.clone()
 
 
-def load(store: Store, key: str, code: Sequence[Path]) -> nn.Module:
+def load(store: Store, key: str, code: Sequence[Path]) -> VerticalModel:
     record, weights = store.read(key)
     partition, arrays = store.read(record.parents["data"])
     cell, facts = stored_cell(record, code), partition.result
-    data = SplitData.on_device(
-        as_tensors(arrays),
-        len(facts["classes"]),
-        facts["input_range"],
-        torch.device("cpu"),
-        cell.training.precision,
-    )
+    data = split_data(partition, arrays, cell)
     with blaming([str(plugin.file) for plugin in cell.plugins().values()]):
         stacked = SplitModel([Run(cell, record.seed or 0)], data)
         with loading(store.file(key)):

@@ -7,7 +7,7 @@ from fedsiege.settings.datasets import DATASETS
 
 Settings = Mapping[str, Any]
 
-ATTACKED_MODELS = ("victims", "surrogate")
+ATTACKED_MODELS = ("victims", "surrogate", "without_")
 """The parents of an evaluation whose networks it runs."""
 
 
@@ -19,6 +19,8 @@ def components(task: str, settings: Settings, models: Iterable[Settings] = ()) -
     elif task == "vertical.train":
         roles = ["network", "defense", *(["attack"] if settings["attackers"] else [])]
         used = [f"{role}/{settings[role]['name']}" for role in roles]
+    elif task == "vertical.compare":
+        used = [f"network/{model['network']['name']}" for model in models]
     elif task == "personalized.train":
         used = [f"classifier/{settings['network']['name']}"]
     elif task == "personalized.evaluate":

@@ -14,7 +14,9 @@ from fedsiege.identity.tokens import code_of
 from fedsiege.papers.cc_vfed import Cell
 from fedsiege.plan.components import components
 from fedsiege.settings.compute import Compute
+from fedsiege.settings.fields import added_later
 from fedsiege.settings.vertical.attacks import Scope
+from fedsiege.settings.vertical.decision import Decision
 
 FORMAT = 2
 """The version of every file in a store. Format 1 had no checksum over a record."""
@@ -22,6 +24,8 @@ FORMAT = 2
 Stage = Literal["download", "partition", "pretrain", "attacked", "defended", "evaluate"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 DATA_STAGES = ("download", "partition")
+ALL_ROWS = "all rows"
+"""What a model for use is `trained_on`. It has no test rows, and so no score."""
 
 
 class Node(BaseModel):
@@ -123,6 +127,11 @@ class StudyOutline(BaseModel):
     rows: list[Row]
     party_names: tuple[str, ...] = ()
     score: str = "accuracy"
+    models: list[Row] = added_later([])
+    """The runs outside its grid: those that value the partners, and those for use."""
+    decision: Decision | None = added_later(None)
+    comparisons: list[str] = added_later([])
+    """The keys of the nodes that the decision is made from, by seed."""
 
 
 class Outline(Frozen):
@@ -133,7 +142,12 @@ class Outline(Frozen):
     keys: dict[Stage, list[str]]
 
     def rows(self) -> list[Row]:
-        return [row for study in self.studies.values() for row in study.rows]
+        return [row for study in self.studies.values() for row in (*study.rows, *study.models)]
+
+    def needed(self) -> set[str]:
+        """The keys of all that the results are made from."""
+        compared = (key for study in self.studies.values() for key in study.comparisons)
+        return {*compared, *(key for row in self.rows() for key in row.parts.values())}
 
 
 def step_identity(task: str, settings: Mapping[str, Any], code: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fedsiege.errors import UserError
 from fedsiege.papers.departures import departures
-from fedsiege.plan import batching, personalized, vertical
+from fedsiege.plan import batching, partners, personalized, vertical
 from fedsiege.plan.graph import STAGES, Graph, Job, Node, Outline, StudyOutline
 from fedsiege.settings.fields import counted
 from fedsiege.settings.files import Request
@@ -39,7 +39,7 @@ class Plan:
 
     def runs(self) -> set[str]:
         """The keys of every run's training and evaluations."""
-        return {key for row in self.outline.rows() for key in row.parts.values()}
+        return self.outline.needed()
 
     def by_urgency(self) -> list[Job]:
         """First the jobs that start the longest chains of work, so that all cores end together."""
@@ -59,7 +59,7 @@ class Plan:
         seconds = sum(cost for key, cost in self.seconds.items() if key not in finished)
         seconds += batching.START_SECONDS * sum(not job.is_done(finished) for job in self.jobs)
         seconds += REPORT_SECONDS * missing
-        if not missing:
+        if all(key in finished for key in self.runs()):
             return f"{counted(len(runs), 'run')}, all finished."
         cost = f"{seconds / 3600:,.0f} core-hours"
         if seconds < 2 * 3600:
@@ -107,6 +107,16 @@ def make_plan(request: Request, gpu: bool, sliced: bool = False, cores: int | No
 def _add_study(graph: Graph, study: Study, gpu: bool) -> StudyOutline:
     outline = partial(StudyOutline, kind=study.kind, departures=departures(study))
     if isinstance(study, VerticalStudy):
-        rows = vertical.add_study(graph, study, gpu)
-        return outline(preset=None, rows=rows, party_names=study.party_names, score=study.score)
+        runs = vertical.Runs(graph, study, gpu)
+        rows = runs.add_grid()
+        models, comparisons = partners.add_models(graph, study, runs)
+        return outline(
+            preset=None,
+            rows=rows,
+            party_names=study.party_names,
+            score=study.score,
+            models=models,
+            decision=study.decision,
+            comparisons=comparisons,
+        )
     return outline(preset=study.preset, rows=personalized.add_study(graph, study))

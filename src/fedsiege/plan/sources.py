@@ -7,6 +7,9 @@ from fedsiege.settings.personalized.cell import MobileNet
 from fedsiege.settings.source import DataSource
 from fedsiege.settings.table_files import Tables
 
+FOLDS_PER_JOB = 100
+"""The folds of one job share one reading of the files."""
+
 
 def _content(graph: Graph, path: Path | None) -> str:
     # A download is checked against its published checksum, so its name identifies it.
@@ -27,22 +30,27 @@ def add_source(graph: Graph, dataset: DataSource) -> str:
     return graph.add(step)
 
 
-def add_tables(graph: Graph, dataset: Tables) -> str:
-    """A user's tables are joined and shared out in one node, since a store holds no text."""
+def tables_step(graph: Graph, dataset: Tables, whole: bool) -> Step:
+    """A user's tables are joined and shared out in one node, since a store holds no text.
+
+    Its seed chooses the fold. With `whole`, every row trains.
+    """
     paths = {role: file.path or Path() for role, file in dataset.sources().items()}
-    step = Step(
+    settings = {
+        "dataset": dataset.model_dump(mode="json"),
+        "parties": dataset.parties,  # in order, which the digest of a mapping ignores
+        "content": {role: graph.content(path) for role, path in paths.items()},
+    }
+    return Step(
         stage="partition",
         task="data.join_tables",
-        settings={
-            "dataset": dataset.model_dump(mode="json"),
-            "parties": dataset.parties,  # in order, which the digest of a mapping ignores
-            "content": {role: graph.content(path) for role, path in paths.items()},
-        },
+        settings=settings | ({"whole": True} if whole else {}),
         title="tables",
         stack=tuple(paths.values()),
+        seconds=0.1 if dataset.folds else 1,
+        per_job=FOLDS_PER_JOB,
         files={role: str(path) for role, path in paths.items()},
     )
-    return graph.add(step)
 
 
 def add_weights(graph: Graph, network: MobileNet) -> str:

@@ -1,16 +1,17 @@
 """The nodes of a vertical study: partition, pretraining, then attacked or defended training."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 from fedsiege.papers.cc_vfed import cell_of
 from fedsiege.plan.graph import Graph, Row, Stage, Step
-from fedsiege.plan.sources import add_source, add_tables
+from fedsiege.plan.sources import add_source, tables_step
 from fedsiege.settings.table_files import Tables
 from fedsiege.settings.vertical.attacks import ActiveAttack
 from fedsiege.settings.vertical.cell import FeatureSplit, VerticalCell
 from fedsiege.settings.vertical.defenses import NoDefense
-from fedsiege.settings.vertical.grid import entries
+from fedsiege.settings.vertical.grid import Entry, entries
 from fedsiege.settings.vertical.networks import ResNet
 from fedsiege.settings.vertical.study import VerticalStudy
 
@@ -75,13 +76,11 @@ def _training(
         compute=study.compute,
         files={role: str(plugin.file) for role, plugin in cell.plugins().items()},
         isolation=isolation,
-        watched=() if study.score == "accuracy" else (study.score,),
+        watched=() if study.score in ("accuracy", "r2") else (study.score,),
     )
 
 
 def _add_partition(graph: Graph, split: FeatureSplit) -> str:
-    if isinstance(split.dataset, Tables):
-        return add_tables(graph, split.dataset)
     source = add_source(graph, split.dataset)
     partition = Step(
         stage="partition",
@@ -94,36 +93,56 @@ def _add_partition(graph: Graph, split: FeatureSplit) -> str:
     return graph.add(partition, source=source)
 
 
-def add_study(graph: Graph, study: VerticalStudy, gpu: bool) -> list[Row]:
-    partitions = {
-        parties: _add_partition(graph, FeatureSplit(dataset=study.dataset, parties=parties))
-        for parties in study.party_counts
-    }
-    rows = []
-    for entry in entries(study):
-        columns, cell, data = entry.columns, entry.cell, partitions[entry.cell.parties]
+class Runs:
+    """Adds a study's runs to a graph, each with its partition and its pretraining."""
+
+    def __init__(self, graph: Graph, study: VerticalStudy, gpu: bool) -> None:
+        self._graph, self._study, self._gpu = graph, study, gpu
+        self._partitions: dict[tuple[int, int | None, bool], str] = {}
+
+    def partition(self, parties: int, seed: int, whole: bool = False) -> str:
+        dataset = self._study.dataset
+        fold = seed if isinstance(dataset, Tables) and dataset.folds and not whole else None
+        if (parties, fold, whole) not in self._partitions:
+            if isinstance(dataset, Tables):
+                key = self._graph.add(tables_step(self._graph, dataset, whole), fold)
+            else:
+                key = _add_partition(self._graph, FeatureSplit(dataset=dataset, parties=parties))
+            self._partitions[parties, fold, whole] = key
+        return self._partitions[parties, fold, whole]
+
+    def add(self, entry: Entry, seeds: Iterable[int], whole: bool = False) -> list[str]:
+        """The key of each seed's training. With `whole`, it trains on all the rows."""
+        graph, study, columns, cell = self._graph, self._study, entry.columns, entry.cell
         for plugin in cell.plugins().values():
             graph.content(plugin.file or Path())
         network = f"{cell.dataset.name}, {cell.parties} parties, {cell.activation}"
         attack = "{attack} by {attacker}".format_map(columns) if cell.attackers else "none"
         title = f"{network}, attack {attack}, defense {columns['defense']}"
         stage: Stage = "attacked" if isinstance(cell.defense, NoDefense) else "defended"
-        pretraining = _training("pretrain", cell.pretraining(), network, study, gpu)
-        training = _training(stage, cell, title, study, gpu)
-        active = entry.attack if isinstance(entry.attack, ActiveAttack) else None
-        paper_cell = cell_of(entry, study)
-        for rank, seed in enumerate(study.seeds):
-            parents = {"data": data}
+        pretraining = _training("pretrain", cell.pretraining(), network, study, self._gpu)
+        training, keys = _training(stage, cell, title, study, self._gpu), []
+        for rank, seed in enumerate(seeds):
+            parents = {"data": self.partition(cell.parties, seed, whole)}
             if cell.training.clean_epochs:
-                parents["start"] = graph.add(pretraining, seed, rank, data=data)
-            row = Row(
-                columns=columns | {"seed": seed},
-                parts={"training": graph.add(training, seed, rank, **parents)},
-                role=entry.defense.name,
-                attack=entry.attack.name,
-                scope=active.scope if active else None,
-                start_epoch=active.start_epoch if active else None,
-                paper_cell=paper_cell,
-            )
-            rows.append(row)
-    return rows
+                parents["start"] = graph.add(pretraining, seed, rank, **parents)
+            keys.append(graph.add(training, seed, rank, **parents))
+        return keys
+
+    def add_grid(self) -> list[Row]:
+        study, rows = self._study, []
+        for entry in entries(study):
+            active = entry.attack if isinstance(entry.attack, ActiveAttack) else None
+            paper_cell = cell_of(entry, study)
+            for seed, key in zip(study.seeds, self.add(entry, study.seeds), strict=True):
+                row = Row(
+                    columns=entry.columns | {"seed": seed},
+                    parts={"training": key},
+                    role=entry.defense.name,
+                    attack=entry.attack.name,
+                    scope=active.scope if active else None,
+                    start_epoch=active.start_epoch if active else None,
+                    paper_cell=paper_cell,
+                )
+                rows.append(row)
+        return rows

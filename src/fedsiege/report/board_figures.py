@@ -37,7 +37,8 @@ def _draw_heat(values: Array, rows: Sequence[str], columns: Sequence[str], axes:
     axes.pcolormesh(values, cmap="viridis", vmin=0, vmax=100)
     for (line, column), value in np.ndenumerate(values):
         color = "black" if value > 60 else "white"
-        axes.text(column + 0.5, line + 0.5, f"{value:.0f}", ha="center", va="center", color=color)
+        shown = f"{value:z.0f}" if value > -99.5 else "<−99"  # an R² has no floor
+        axes.text(column + 0.5, line + 0.5, shown, ha="center", va="center", color=color)
     axes.set_xticks(np.arange(len(columns)) + 0.5, columns, rotation=90)
     axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
     axes.invert_yaxis()
@@ -70,6 +71,7 @@ def _draw_curves(board: Board, defense: str, score: str, axes: Axes) -> None:
     worst = board.worst(defense, board.core_cases())[0].condition if board.core_cases() else None
     for condition, runs in board.cells[defense].items():
         curve = 100 * np.mean([run.training.curves[f"test_{score}"] for run in runs], axis=0)
+        curve = curve.clip(min=0)
         kind = "the worst attack in training" if condition == worst else "another attack"
         style = _CURVES[kind if condition[1] else "nobody attacks"]
         if board.roles[defense] == "audit":
@@ -83,6 +85,7 @@ def _draw_curves(board: Board, defense: str, score: str, axes: Axes) -> None:
 def learning_curves(board: Board, caveat: str) -> Chart:
     defenses, score = board.defenses[:MAX_DEFENSES], board.score
     note, legend = f"Means over seeds, on clean test inputs.{_first(board)}", dict(_CURVES)
+    note += " An R² under 0 is drawn at 0." * (score == "r2")
     if any(f"test_{score}" not in run.training.curves for d in defenses for run in board.runs(d)):
         note += (
             f" Some runs were stored without a curve of {SCORE_NAMES[score]}, so it is accuracy."

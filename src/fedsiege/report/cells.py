@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from fedsiege.analysis.statistics import CellScores, describe_mean
+from fedsiege.analysis.statistics import CellScores, blind_guess, describe_mean
 from fedsiege.papers.cc_vfed import Condition
 from fedsiege.report.formats import TextTable
 
@@ -10,7 +10,7 @@ Scores = Mapping[Condition, CellScores]
 
 LEGEND = (
     "Test {score} in percent: {mean}. Collapsed: the share of seeds that "
-    "beat always guessing the commonest class by at most 2 points."
+    "beat always guessing {guess} by at most 2 points."
 )
 
 
@@ -39,7 +39,8 @@ def layout(
     cells = [cell for side in sides for cell in side.values()]
     attackers = list(dict.fromkeys(attacker for _, attacker in conditions if attacker)) or [""]
     lines = {"ours": _ours, "collapsed": _collapsed}
-    legend = LEGEND.format(score=score, mean=describe_mean(len(cell.accuracy) for cell in cells))
+    mean = describe_mean(len(cell.accuracy) for cell in cells)
+    legend = LEGEND.format(score=score, mean=mean, guess=blind_guess(score))
     if len(sides) == 2:
         legend += " Left of an arrow: no defense; right: defended."
     if any(cell.published is not None for cell in cells):

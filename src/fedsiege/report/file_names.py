@@ -5,7 +5,11 @@ from fedsiege.settings.suite import PAPER_TABLES
 
 PAGE = "report.html"
 _OF_EVERY_STUDY = ("results", "evaluations", "summary", "curves", "provenance")
-_TABLES = {"vertical": ("parties", "leaderboard", "data"), "personalized": ("transfer",)}
+_TABLES = {
+    "vertical": ("parties", "leaderboard", "data"),
+    "personalized": ("transfer",),
+}
+_OF_USERS_TABLES = ("columns.csv", "models.csv", "verdict.json")
 _FIGURES = {
     "vertical": ("seeds", "leaderboard*", "curves*", "flags*"),
     "personalized": ("figure_3", "transfer"),
@@ -22,5 +26,6 @@ def patterns(outline: Outline) -> list[str]:
         own = ["summary.md", "summary.tex", "leaderboard*.tex"]
         own += [f"{table}.csv" for table in (*_OF_EVERY_STUDY, *_TABLES[study.kind])]
         own += [f"{figure}.{kind}" for figure in _FIGURES[study.kind] for kind in ("png", "pdf")]
+        own += _OF_USERS_TABLES if study.kind == "vertical" else ()
         found += [f"{name}/{file}" if outline.suite else file for file in own]
     return found

@@ -20,6 +20,7 @@ _LATEX = str.maketrans(
         "]": "{]}",
         "*": "{*}",
         "±": r"$\pm$",
+        "²": r"$^2$",
         "→": r"$\rightarrow$",
     }
 )

@@ -26,8 +26,8 @@ def _name(standing: Standing) -> str:
 
 
 def _scores(board: Board, standings: list[Standing], note: str) -> TextTable:
-    rows = [
-        [
+    rows = {
+        s.defense: [
             _name(s),
             _percent(s.overall_worst),
             s.overall_worst_case.name,
@@ -37,10 +37,11 @@ def _scores(board: Board, standings: list[Standing], note: str) -> TextTable:
             _percent(s.clean_cost),
         ]
         for s in sorted(standings, key=lambda standing: -standing.overall_worst.mean)
-    ]
+    }
+    deployable = [rows.pop(defense) for defense in list(rows) if defense in board.deployable]
     alone = {name: board.clean(name) for name, role in board.roles.items() if role == "alone"}
     controls = {name: _percent(score) for name, score in alone.items()}
-    controls["majority class"] = points(board.majority)
+    controls["the mean" if board.score == "r2" else "majority class"] = points(board.majority)
     core = "input attacks" if board.conditions("inputs") else "attacks in training"
     header = ["Defense", "Worst case", "Which is", f"Worst case, {core} only"]
     header += [f"Mean, {core} only", "Nobody attacks", "Clean cost"]
@@ -48,10 +49,11 @@ def _scores(board: Board, standings: list[Standing], note: str) -> TextTable:
         " The worst case covers every attack that was run, also when it goes on while the model is "
         f"in use. The {core} are {len(board.core_cases())} pairs of an attack and its attackers, "
         "scored on clean test inputs. The clean cost is what a defense loses when nobody attacks. "
-        "The order of the rows is no verdict."
+        "The order of the rows is no verdict. Controls, which cannot be deployed, come last."
     )
     baselines = [[name, "", "", "", "", score, ""] for name, score in controls.items()]
-    return TextTable(f"Which defense holds? {board.title}", header, [rows, baselines], note)
+    groups = [deployable, [*rows.values(), *baselines]]
+    return TextTable(f"Which defense holds? {board.title}", header, groups, note)
 
 
 def _differences(board: Board, standings: list[Standing], note: str) -> list[TextTable]:
@@ -130,7 +132,9 @@ def tables(board: Board, standings: list[Standing], caveat: str) -> list[TextTab
     return [table.without_empty_columns() for table in found]
 
 
-def party_table(board: Board, names: Sequence[str], caveat: str) -> list[TextTable]:
+def party_table(
+    board: Board, names: Sequence[str], caveat: str, with_gains: bool = True
+) -> list[TextTable]:
     worths = party_worths(board, names)
     if not any(worth.adds or worth.alone for worth in worths):
         return []
@@ -138,7 +142,7 @@ def party_table(board: Board, names: Sequence[str], caveat: str) -> list[TextTab
         [
             w.name,
             _percent(w.alone),
-            _percent(w.adds, "+"),
+            _percent(w.adds, "+") if with_gains else "",
             _percent(w.harm),
             w.attack,
             w.audit or "not run",
@@ -148,9 +152,9 @@ def party_table(board: Board, names: Sequence[str], caveat: str) -> list[TextTab
     header = ["Party", "Alone", "Adds", "Could cost", "By", "Audit of its real data"]
     seeds = describe_mean([board.seeds])
     note = (
-        f"{caveat} Test {SCORE_NAMES[board.score]} in percent: {seeds}. Adds: what the model "
-        "loses without the party. Could cost: what it loses, undefended, under the party's worst "
-        "simulated attack."
+        f"{caveat} Test {SCORE_NAMES[board.score]} in percent: {seeds}. "
+        + "Adds: what the model loses without the party. " * with_gains
+        + "Could cost: what the model loses, undefended, under the party's worst simulated attack."
     )
     return [
         TextTable(f"Parties: {board.title}", header, [rows], note.strip()).without_empty_columns()

@@ -66,6 +66,8 @@ class _Reader:
 def _title(papers: Sequence[PaperPart], sections: Mapping[str, Section]) -> str:
     if tested := [paper.name for paper in papers if paper.claims]:
         return f"Which claims of {' and '.join(tested)} hold?"
+    if all(section.decision for section in sections.values()):
+        return "Is each partner worth taking?"
     compared = {section.series for section in sections.values()}
     return "Which defense holds?" if "defense" in compared else "Which method holds?"
 

@@ -33,8 +33,12 @@ class Results:
 
     @property
     def verdict(self) -> str:
-        """The findings alone."""
-        return "".join(map(_bullets, self.sections.values()))
+        """How the data was read, and the decision."""
+        parts = []
+        for section in self.sections.values():
+            parts += [table.markdown() for table in section.data]
+            parts.append(f"### Decision\n\n{_decision(section) or _bullets(section)}")
+        return "\n".join(parts)
 
 
 def _mean_curves(runs: list[StoredRun], study: StudyOutline) -> pd.DataFrame:
@@ -77,13 +81,18 @@ def _bullets(section: Section) -> str:
     return "".join(f"- {markdown_text(finding)}\n" for finding in section.findings)
 
 
+def _decision(section: Section) -> str:
+    return f"{section.decision.markdown()}\n" if section.decision else ""
+
+
 def _files(section: Section) -> dict[str, bytes]:
     tables = [*section.poster_tables, *section.tables, *section.details, *section.data]
     files = {file: csv_bytes(frame) for file, frame in section.frames.items()}
     for stem, chart in (section.charts | section.detail_charts).items():
         files |= charts.files(chart, stem)
     texts = section.texts | {
-        "summary.md": "\n".join([_bullets(section), *(table.markdown() for table in tables)]),
+        "summary.md": _decision(section)
+        + "\n".join([_bullets(section), *(table.markdown() for table in tables)]),
         "summary.tex": "\n".join(table.latex() for table in tables),
     }
     return files | {file: text.encode() for file, text in texts.items()}
@@ -127,18 +136,20 @@ def _papers(
 
 def _overview(name: str, section: Section) -> pd.DataFrame:
     """For `dvc plots`: one learning curve for each defense or method."""
-    if (curves := section.frames.get("curves.csv")) is None:
+    if "test_accuracy" not in (curves := section.frames.get("curves.csv", pd.DataFrame())):
         return pd.DataFrame(columns=["series", "epoch", "test_accuracy"])
     named = curves.assign(series=f"{name}: " + curves[section.series])
     return named.groupby(["series", "epoch"], sort=False)["test_accuracy"].mean().reset_index()
 
 
 def _headline(section: Section) -> str:
-    return "\n".join([*(table.markdown() for table in section.printed), _bullets(section)])
+    tables = [table.markdown() for table in (*section.data, *section.printed)]
+    return "\n".join([*tables, _bullets(section), _decision(section)])
 
 
 def build(outline: Outline, store: Store, folder: Path) -> Results:
     """Writes the results of the finished runs, with "not run" for a cell that has none."""
+    finished = store.finished()
     runs = {name: finished_runs(study, store) for name, study in outline.studies.items()}
     sections = {n: _section(n, study, runs[n], store) for n, study in outline.studies.items()}
     for name, section in sections.items() if len(sections) > 1 else ():
@@ -153,7 +164,7 @@ def build(outline: Outline, store: Store, folder: Path) -> Results:
         files["scores.json"] = json.dumps(steady, indent=2).encode()
         files["curves.csv"] = csv_bytes(pd.concat([_overview(*item) for item in sections.items()]))
     files[PAGE] = page.render(outline.suite, parts, sections).encode()
-    complete = sum(map(len, runs.values())) == len(outline.rows())
+    complete = outline.needed() <= finished
     manifest.replace_files(folder, files, manifest.version(outline) if complete else "")
     shown = [table.markdown() for part in parts for table in part.claims if len(sections) > 1]
     return Results(sections, "\n".join(shown or map(_headline, sections.values())))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from fedsiege.analysis.statistics import SCORE_NAMES
 from fedsiege.report.cells import Scores
 from fedsiege.report.charts import BLUE, ORANGE, Chart, Panel, wrapped
 
@@ -36,7 +37,7 @@ def _draw(scores: Scores, score: str, axes: Axes) -> None:
         if cell.published is not None:
             points["published"].append((cell.published, line))
     for kind, found in points.items():
-        axes.plot([100 * x for x, _ in found], [y for _, y in found], ls="", **_MARKS[kind])
+        axes.plot([max(0, 100 * x) for x, _ in found], [y for _, y in found], ls="", **_MARKS[kind])
     axes.set_yticks(range(len(labels)), labels)
     axes.set_xticks([0, 50, 100])
     axes.set(xlim=(0, 103), ylim=(len(labels) - 0.4, -0.6), xlabel=f"test {score} (%)")
@@ -54,4 +55,6 @@ def seed_chart(
     legend = {kind: style | {"linestyle": ""} for kind, style in _MARKS.items()}
     if all(cell.published is None for scores in sides.values() for cell in scores.values()):
         del legend["published"]
-    return Chart(title, "Each row is an attack and its attacker.", caveat, panels, legend, columns)
+    note = "Each row is an attack and its attacker."
+    note += " An R² under 0 is drawn at 0." * (score == SCORE_NAMES["r2"])
+    return Chart(title, note, caveat, panels, legend, columns)

@@ -7,35 +7,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedsiege.analysis import findings, parties
+from fedsiege.analysis import assessment, findings, parties
 from fedsiege.analysis.board import Board, boards
 from fedsiege.analysis.evidence import scores_of
 from fedsiege.analysis.runs import StoredRun, cells_of
 from fedsiege.analysis.standings import standings
-from fedsiege.analysis.statistics import SCORE_NAMES, CellScores, collapsed
+from fedsiege.analysis.statistics import SCORE_NAMES, CellScores, collapsed, fold_overlap
 from fedsiege.papers.cc_vfed import Condition
 from fedsiege.plan.graph import StudyOutline
-from fedsiege.report import board_figures, board_latex, leaderboard
+from fedsiege.report import board_figures, board_latex, decision, leaderboard, verdict_file
 from fedsiege.report.cc_vfed import published_value
 from fedsiege.report.cells import layout
-from fedsiege.report.formats import TextTable
-from fedsiege.report.section import Section, Term
+from fedsiege.report.data_tables import add_data
+from fedsiege.report.section import FOLDS, Section, Term
 from fedsiege.report.seed_figure import seed_chart
-from fedsiege.store.records import Record
 from fedsiege.store.store import Store
 
 MAX_PANELS = 60
 MAX_BOARDS = 6
 """Only this many of a study's leaderboards get figures."""
-_SUMMARY = {
-    "party": "Party",
-    "file": "File",
-    "rows": "Rows",
-    "rows_kept": "Kept",
-    "rows_lost": "Lost",
-    "numeric_columns": "Columns of numbers",
-    "category_columns": "Columns of categories",
-}
 
 
 def _scores(runs: list[StoredRun], score: str = "accuracy") -> CellScores:
@@ -54,13 +44,13 @@ def _flag_shares(run: StoredRun, names: Sequence[str]) -> dict[str, float]:
     return {f"flagged_{name}": float(np.mean(curve[clean:])) for name, curve in curves}
 
 
-def _headline(runs: Sequence[StoredRun]) -> dict[str, dict[str, float]]:
-    """For each defense, the mean and the lowest of its cells' accuracies."""
-    means = defaultdict(list)
+def _headline(runs: Sequence[StoredRun], score: str) -> dict[str, dict[str, float]]:
+    """For each defense, the mean and the lowest of its cells' accuracies, or in regression R²."""
+    means, score = defaultdict(list), "r2" if score == "r2" else "accuracy"
     for columns, members in cells_of(runs):
-        means[columns["defense"]].append(_scores(members).estimate.mean)
+        means[columns["defense"]].append(_scores(members, score).estimate.mean)
     return {
-        defense: {"mean_accuracy": float(np.mean(values)), "worst_accuracy": min(values)}
+        defense: {f"mean_{score}": float(np.mean(values)), f"worst_{score}": min(values)}
         for defense, values in means.items()
     }
 
@@ -69,7 +59,7 @@ def run_columns(run: StoredRun, study: StudyOutline) -> dict[str, Any]:
     """Its row of results.csv."""
     result = run.training.result
     named = zip(study.party_names, parties.distrusted(run), strict=False)
-    outcome = {score: result[score] for score in SCORE_NAMES} | {
+    outcome = {score: result[score] for score in SCORE_NAMES if score in result} | {
         "collapsed": collapsed(result, study.score),
         "diverged": result["diverged"],
         "distrusted": "+".join(name for name, distrusted in named if distrusted),
@@ -83,7 +73,7 @@ def _frames(runs: Sequence[StoredRun], study: StudyOutline) -> dict[str, pd.Data
         result, key = run.training.result, {"key": run.row.key}
         results.append(run_columns(run, study))
         for evaluation, prefix in parties.EVALUATIONS.items():
-            scores = {score: result[prefix + score] for score in SCORE_NAMES}
+            scores = {score: result[prefix + score] for score in SCORE_NAMES if score in result}
             evaluations.append(run.columns | {"evaluation": evaluation} | scores | key)
         by_defense[run.columns["defense"]].append(run)
     judged = [run for own in by_defense.values() if parties.judges(own) for run in own]
@@ -144,44 +134,52 @@ def _terms(study: StudyOutline) -> dict[Term, str]:
     return dict(sorted(terms.items(), key=lambda term: term[0][0]))
 
 
-def _add_data(section: Section, partition: Record) -> None:
-    facts = partition.result
-    note = (
-        f"{facts['rows']['train']:,} training rows and {facts['rows']['test']:,} test rows. "
-        f"Classes: {', '.join(facts['classes'])}. The commonest has {facts['majority']:.1%} of "
-        "the test rows."
-    )
-    if summary := facts.get("summary"):
-        section.frames["data.csv"] = pd.DataFrame(summary)[list(_SUMMARY)]
-        rows = [[str(line[column]) for column in _SUMMARY] for line in summary]
-        note += " A row is lost if another file lacks its ID."
-        section.data.append(TextTable("Data", list(_SUMMARY.values()), [rows], note))
-        section.notices += facts["notices"]
-    else:
-        section.notices.append(note)
+def _for_the_label_holder(runs: Sequence[StoredRun], study: StudyOutline) -> list[StoredRun]:
+    """Without the attacks of its own parties."""
+    own = set(study.decision.own if study.decision else ())
+    return [run for run in runs if not own & set(run.columns["attacker"].split("+"))]
+
+
+def _new_section(
+    study: StudyOutline, runs: Sequence[StoredRun], store: Store, board: Board | None
+) -> Section:
+    found = Section(_frames(runs, study), {}, series="defense", terms=_terms(study))
+    finished = store.finished()
+    models = [row.columns | {"key": row.key} for row in study.models if row.key in finished]
+    found.frames["models.csv"] = pd.DataFrame(models)
+    if assessed := assessment.assess(study, store, board):
+        found.decision = decision.part(assessed)
+        found.texts[verdict_file.NAME] = verdict_file.text(assessed)
+    if runs:
+        add_data(found, store.record(runs[0].training.parents["data"]))
+        found.intervals = FOLDS if fold_overlap(runs[0].training.settings) else found.intervals
+    return found
 
 
 def section(
     name: str, study: StudyOutline, runs: Sequence[StoredRun], store: Store, caveat: str
 ) -> Section:
-    found = Section(_frames(runs, study), _headline(runs), series="defense", terms=_terms(study))
-    each, names, lines = boards(runs, study.score), study.party_names, []
+    every, names = boards(runs, study.score), study.party_names
+    each = boards(_for_the_label_holder(runs, study), study.score) if study.decision else every
+    found = _new_section(study, runs, store, each[0] if each else None)
+    found.metrics, each = _headline(runs, study.score), each or every
     for index, board in enumerate(each):
-        ranked, sentences = standings(board), findings.sentences(board, names)
-        lines += [leaderboard.row(board, standing) for standing in ranked]
+        ranked = standings(board)
+        sentences = findings.sentences(board, names, with_gains=not study.decision)
         found.findings += [f"{board.title}. {' '.join(sentences)}"] if each[1:] else sentences
         found.tables += leaderboard.tables(board, ranked, caveat)
-        found.tables += leaderboard.party_table(board, names, caveat)
+        found.tables += leaderboard.party_table(board, names, caveat, not study.decision)
         suffix = "_{parties}_{activation}".format_map(board.first.columns) if each[1:] else ""
         if ranked:
             found.texts[f"leaderboard{suffix}.tex"] = board_latex.table(board, name, caveat)
         if index < MAX_BOARDS:
             _add_figures(found, board, suffix, names, caveat)
+    # Without a decision, the file keeps its released order.
+    lines = [leaderboard.row(b, own) for b in every for own in standings(b, bool(study.decision))]
     found.frames["leaderboard.csv"] = pd.DataFrame(lines)
-    _add_cells(found, each, caveat)
+    _add_cells(found, every, caveat)
     ranks = found.tables and len(each[0].defenses) > 1
     found.printed = (found.tables if ranks else found.details or found.tables)[:1]
-    _add_data(found, store.record(runs[0].training.parents["data"]))
     return found
 
 
@@ -189,7 +187,7 @@ def unfinished_section(
     study: StudyOutline, runs: Sequence[StoredRun], store: Store, caveat: str
 ) -> Section:
     """Each cell on its own. A ranking would compare defenses on different attacks and seeds."""
-    found = Section(_frames(runs, study), {}, series="defense", terms=_terms(study))
+    found = _new_section(study, runs, store, None)
     found.findings.append(
         "The leaderboard and the figures are left out until every run is finished."
     )
@@ -203,6 +201,4 @@ def unfinished_section(
     score = SCORE_NAMES[study.score]
     found.details = [layout(title, [cells], caveat, score) for title, cells in tables.items()]
     found.printed = found.details[:MAX_BOARDS]
-    if runs:
-        _add_data(found, store.record(runs[0].training.parents["data"]))
     return found

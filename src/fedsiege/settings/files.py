@@ -14,7 +14,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from fedsiege.errors import UserError, suggest
 from fedsiege.settings.fields import with_defaults
-from fedsiege.settings.limits import MAX_SETTINGS_BYTES
+from fedsiege.settings.limits import MAX_SETTINGS_BYTES, MAX_SETTINGS_VALUES
 from fedsiege.settings.suite import Study, Suites
 
 MAX_PROBLEMS = 8
@@ -70,6 +70,7 @@ def _read(file: Path) -> bytes:
 
 def _parse(file: Path, text: bytes) -> dict[Any, Any]:
     try:
+        _refuse_expansion(file, _yaml().compose(text))
         given = _yaml().load(text)
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -85,6 +86,25 @@ def _parse(file: Path, text: bytes) -> dict[Any, Any]:
     return given
 
 
+def _refuse_expansion(file: Path, root: Node | None) -> None:
+    """An alias repeats all that it names, so a short file can stand for billions of values."""
+    waiting = [root] if root else []
+    for _ in range(MAX_SETTINGS_VALUES):
+        if not waiting:
+            return
+        node = waiting.pop()
+        if isinstance(node, SequenceNode):
+            waiting += node.value
+        elif isinstance(node, MappingNode):
+            waiting += [part for pair in node.value for part in pair]
+        if len(waiting) > MAX_SETTINGS_VALUES:
+            break
+    raise UserError(
+        f"{file}: has over {MAX_SETTINGS_VALUES:,} values once its aliases are written out, the "
+        "limit. Use fewer aliases, and none inside itself."
+    )
+
+
 def _causes(error: ValidationError) -> list[ErrorDetails]:
     """The errors, less the "list is too short" that follows from an invalid item."""
     found = error.errors()
@@ -92,11 +112,16 @@ def _causes(error: ValidationError) -> list[ErrorDetails]:
 
 
 def _explain(file: Path, root: Node, error: ErrorDetails) -> str:
-    facts = error.get("ctx", {})
-    kind, given = error["type"], error["input"]
+    facts, kind = error.get("ctx", {}), error["type"]
     named = facts.get("place", ()) or (error["loc"][-1:] if kind == "missing" else ())
     above = error["loc"][:-1] if kind == "missing" else error["loc"]
     line, place = _locate(root, above, named)
+    return f"{file}, line {line}: {place}{': ' if place else ''}{wording(error)}"
+
+
+def wording(error: ErrorDetails) -> str:
+    """What is wrong with one setting, and the cure."""
+    facts, kind, given = error.get("ctx", {}), error["type"], error["input"]
     if kind == "setting":
         text = error["msg"]
     elif kind == "missing":
@@ -117,7 +142,7 @@ def _explain(file: Path, root: Node, error: ErrorDetails) -> str:
     else:
         text = f"{error['msg'].replace('Input should', 'must')}, not {str(given)[:60]!r}."
         text += ' For no value, write "null".' if str(given).lower() == "none" else ""
-    return f"{file}, line {line}: {place}{': ' if place else ''}{text}"
+    return text
 
 
 def _quoted(facts: Mapping[str, Any]) -> list[str]:

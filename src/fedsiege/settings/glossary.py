@@ -26,6 +26,7 @@ GLOSSARY = {
         "accuracy": "The share of test rows that get the right class.",
         "balanced_accuracy": "The accuracy in each class, averaged over the classes.",
         "auc": "The chance that a row of a class outranks a row outside it. Guessing gives 50%.",
+        "r2": "The share of the label's variance that the model explains. Its mean gives 0%.",
         "cross_accuracy": "The other clients' accuracy on a client's clean images.",
         "adv_accuracy": "The other clients' accuracy on the images that an attacker crafted.",
         "target_hit": "The share of crafted images that get the class that the attacker chose.",

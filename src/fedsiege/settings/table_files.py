@@ -4,7 +4,7 @@ import codecs
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from fedsiege.settings.fields import (
     Count,
@@ -13,6 +13,8 @@ from fedsiege.settings.fields import (
     Number,
     OneOrMany,
     Settings,
+    Whole,
+    added_later,
     locate,
     problem,
     refuse_repeats,
@@ -24,6 +26,20 @@ LABELS = "label_file"
 """The role of the file that holds only the labels."""
 SHARED = "file"
 """The role of the one file that holds every party's columns."""
+EVERY_COLUMN = "*"
+TYPES = ("number", "category", "date")
+_ORIGINAL_KEYS = {"name", "files", "file", "groups", "id", "align", "label", "label_file"}
+_ORIGINAL_KEYS |= {"exclude", "categorical", "test_share", "input_range"}
+
+
+def _known_type(name: str) -> str:
+    if name not in TYPES and "%" not in name:
+        raise problem(
+            f'"{name}" is no type. Write number, category, date, or the format of a date, such as '
+            "%d/%m/%Y. To leave a column out, list it under exclude (--exclude)."
+        )
+    return name
+
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Names = Annotated[tuple[Name, ...], OneOrMany, Distinct]
@@ -39,6 +55,8 @@ class TableFile(Settings):
     encoding: str = "utf-8"
     header_row: Count | None = None
     sheet: Name | None = None
+    id: Names = added_later(())
+    """Its ID's columns, where they are not named as in the other files."""
 
     @model_validator(mode="before")
     @classmethod
@@ -84,6 +102,18 @@ class Tables(DataSource):
     categorical: Names = ()
     test_share: Annotated[Number, Field(ge=0.05, le=0.5)] = 0.25
     input_range: InputRange | None = None
+    task: Literal["classes", "regression"] = added_later("classes")
+    folds: Annotated[Whole, Field(ge=2, le=20)] | None = added_later(None)
+    """Seed s is tested on fold s mod `folds`, and each round of folds shuffles the rows anew."""
+    time: Name | None = added_later(None)
+    group_by: Name | None = added_later(None)
+    unmatched: Literal["drop", "keep"] = added_later("drop")
+    """What becomes of a labelled row that a party lacks."""
+    features: Literal["plain", "robust"] = added_later("plain")
+    types: dict[Name, Annotated[Name, AfterValidator(_known_type)]] = added_later({})
+    missing: dict[Name, Names] = added_later({})
+    """The words or codes that mean a blank, by column."""
+    column_order: Literal["name", "file"] = added_later("name")
 
     is_table = True
     has_official_files = False
@@ -113,6 +143,31 @@ class Tables(DataSource):
         cure = "Name the parties: files: {first: a/data.csv, second: b/data.csv}."
         refuse_repeats((Path(path).stem for path in given), cure)
         return {Path(path).stem: path for path in given}
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _in_every_column(cls, given: object) -> object:
+        return given if isinstance(given, dict) else {EVERY_COLUMN: given}
+
+    @model_validator(mode="after")
+    def _one_way_to_test(self) -> Self:
+        if self.folds and self.time:
+            raise problem("a test on the latest rows has no folds. Remove one of the two.", "folds")
+        for key, column in (("time", self.time), ("group_by", self.group_by)):
+            if column and folded(column) == folded(self.label):
+                raise problem("is the label. Name another column.", key)
+        return self
+
+    @model_validator(mode="after")
+    def _ids_alike(self) -> Self:
+        for role, file in self.sources().items():
+            if file.id and len(file.id) != len(self.id):
+                raise problem(
+                    f"the ID has {len(self.id)} columns, and that of {role} has {len(file.id)}. "
+                    "Name as many for each file.",
+                    "id",
+                )
+        return self
 
     @model_validator(mode="after")
     def _one_layout(self) -> Self:
@@ -146,6 +201,16 @@ class Tables(DataSource):
     @property
     def parties(self) -> tuple[str, ...]:
         return tuple(self.files or self.groups)
+
+    @property
+    def is_original(self) -> bool:
+        """Whether format 1 knew all of these settings. Its partitions hold a fixed set of facts."""
+        return self.model_dump().keys() <= _ORIGINAL_KEYS
+
+    @property
+    def refits(self) -> bool:
+        """Whether the models for use are trained apart from the tested ones, on all the rows."""
+        return bool(self.folds or self.time)
 
     def role_of(self, party: str) -> str:
         """The role of the file that holds this party's columns."""

@@ -16,7 +16,7 @@ NARROWEST = 2
 
 def run_bytes(cell: VerticalCell, data: SplitData) -> float:
     """An estimate of what one run adds to a stack at its peak."""
-    rows, tested = len(data.train.labels), len(data.test.labels)
+    rows, tested = data.train.rows, data.test.rows
     batch, joined = batch_size(cell.training, rows), cell.parties * cell.network.embedding
     estimate = network_module(cell).party_bytes
     parties: int = sum(estimate(cell.network, t.row_shape, batch) for t in data.train.tables)

@@ -88,9 +88,10 @@ class SplitModel:
             parties=self._cell.parties,
             width=self._cell.network.embedding,
             classes=self._data.task.outputs,
-            rows=len(self._data.train.labels),
+            rows=self._data.train.rows,
             images=self._data.train.tables[0].is_image,
             clean_epochs=self._cell.training.clean_epochs,
+            task=self._data.task,
         )
 
     def optimizers(self) -> list[Sgd]:

@@ -1,6 +1,6 @@
 """The parties' features and the server's labels, resident on the training device."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -28,6 +28,10 @@ class Table:
     def row_shape(self) -> tuple[int, ...]:
         return tuple(self.values.shape[1:])
 
+    @property
+    def rows(self) -> int:
+        return len(self.values)
+
     def __getitem__(self, rows: Tensor) -> Tensor:
         """The inputs of rows [run, row], with pixels in [0, 1]."""
         values = self.values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
@@ -39,14 +43,65 @@ class Table:
         count = len(self.values)
         return self[torch.arange(0, count, -(-count // SAMPLE_ROWS), device=self.values.device)]
 
+    def of_runs(self, lanes: Sequence[int]) -> "Table":
+        """The table as some of a stack's runs have it."""
+        return self
+
+    def of_each_run(self, runs: int) -> Sequence["Table"]:
+        return [self] * runs
+
+
+@dataclass(frozen=True, eq=False)
+class FoldedTable(Table):
+    """The tables of runs that train on different folds. `values` holds one after the other."""
+
+    own: tuple[Table, ...]
+    """Each run's."""
+    starts: Tensor
+    """Where that begins in `values`, [run, 1]."""
+
+    @classmethod
+    def of(cls, own: Sequence[Table]) -> "FoldedTable":
+        distinct = list(dict.fromkeys(own))
+        values = torch.cat([table.values for table in distinct])
+        starts = [[distinct.index(table) * table.rows] for table in own]
+        return cls(values, own[0].dtype, tuple(own), torch.tensor(starts, device=values.device))
+
+    @property
+    def rows(self) -> int:
+        return self.own[0].rows
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        return super().__getitem__(rows + self.starts)
+
+    def sample(self) -> Tensor:
+        raise TypeError("each run has a table of its own: see of_each_run")
+
+    def of_runs(self, lanes: Sequence[int]) -> Table:
+        own = tuple(self.own[lane] for lane in lanes)
+        return FoldedTable(self.values, self.dtype, own, self.starts[list(lanes)])
+
+    def of_each_run(self, runs: int) -> Sequence[Table]:
+        return self.own
+
 
 @dataclass(frozen=True)
 class Split:
     tables: list[Table]
     labels: Tensor
+    """[row], or [run, row] with folded tables."""
+
+    @property
+    def rows(self) -> int:
+        return self.labels.shape[-1]
+
+    @classmethod
+    def folded(cls, each: Sequence["Split"]) -> "Split":
+        by_party = zip(*(split.tables for split in each), strict=True)
+        return cls([FoldedTable.of(own) for own in by_party], torch.stack([s.labels for s in each]))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SplitData:
     train: Split
     test: Split
@@ -57,20 +112,31 @@ class SplitData:
     def on_device(
         cls,
         arrays: Mapping[str, Tensor],
-        classes: int,
+        task: Task,
         input_range: tuple[float, float] | None,
         device: torch.device,
         precision: str,
     ) -> "SplitData":
         dtype = torch.float64 if precision == "float64" else torch.float32
 
+        def moved(values: Tensor) -> Tensor:
+            return values.to(device, dtype if values.is_floating_point() else values.dtype)
+
         def split(name: str) -> Split:
             parties = sum(key.startswith(f"{name}/party") for key in arrays)
             shares = [arrays[f"{name}/party{party}"] for party in range(parties)]
-            moved = [s.to(device, dtype if s.is_floating_point() else s.dtype) for s in shares]
-            return Split([Table(s, dtype) for s in moved], arrays[f"{name}/labels"].to(device))
+            return Split([Table(moved(s), dtype) for s in shares], moved(arrays[f"{name}/labels"]))
 
-        return cls(split("train"), split("test"), Task(classes), input_range)
+        return cls(split("train"), split("test"), task, input_range)
+
+    @classmethod
+    def of_runs(cls, each: Sequence["SplitData"]) -> "SplitData":
+        """The data of a stack, from that of each of its runs. Their shapes are equal."""
+        first = each[0]
+        if all(own is first for own in each):
+            return first
+        train, test = Split.folded([d.train for d in each]), Split.folded([d.test for d in each])
+        return cls(train, test, first.task, first.input_range)
 
     @property
     def device(self) -> torch.device:

@@ -1,13 +1,19 @@
 """What the model is for: its outputs, its loss and its scores.
 
-A row whose logits are not finite counts as wrong.
+A row whose logits are not finite counts as wrong. In regression it counts as the training mean.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+HUBER = 3.0
+"""Regression's loss is squared up to an error of this many standard deviations, and then linear."""
+CURVATURE = 0.25
+"""It is scaled to bend as much as the logistic loss, so that the same learning rates suit both."""
 
 
 def predicted(logits: Tensor) -> Tensor:
@@ -47,12 +53,19 @@ class Task:
     outputs: int
     """One for each class."""
 
+    main_score: ClassVar[str] = "accuracy"
+    """It has a curve in every run."""
+
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """[run], from each run's own labels [run, row]."""
         return cross_entropy(logits, labels)
 
+    def merits(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """[run, row], whose mean over the training rows is their main score."""
+        return predicted(logits) == labels
+
     def hits(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """[run, row], from labels [row]."""
+        """[run, row], from labels [row] or [run, row]."""
         return (predicted(logits) == labels) & answered(logits)
 
     def scores(self, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
@@ -65,3 +78,35 @@ class Task:
             "balanced_accuracy": _mean([correct[:, labels == c].mean(dim=1) for c in classes]),
             "auc": _mean([auc(odds[:, c], labels == c) for c in classes]),
         }
+
+
+@dataclass(frozen=True)
+class Regression(Task):
+    """A number. Labels and the one output are in standard deviations from the training mean."""
+
+    outputs: int = 1
+    scale: float = 1.0
+    """That standard deviation, in the label's own unit."""
+
+    main_score: ClassVar[str] = "r2"
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        size = (logits[:, :, 0] - labels).abs()
+        near = size.clamp(max=HUBER)
+        return CURVATURE * (near * (size - near / 2)).mean(dim=1)
+
+    def merits(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return 1 - self._errors(logits, labels).square()
+
+    def scores(self, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """R², and the mean absolute error in the label's unit."""
+        errors = self._errors(logits, labels)
+        variance = labels.double().var(correction=0)
+        return {
+            "r2": 1 - errors.square().mean(dim=1) / variance,
+            "mae": self.scale * errors.abs().mean(dim=1),
+        }
+
+    @staticmethod
+    def _errors(logits: Tensor, labels: Tensor) -> Tensor:
+        return logits[:, :, 0].double().nan_to_num(0, 0, 0) - labels

@@ -14,7 +14,7 @@ from fedsiege.vertical.schedule import batch_size
 from fedsiege.vertical.server.defense import Verdict
 from fedsiege.vertical.server.network import Lesson
 from fedsiege.vertical.split_data import SplitData
-from fedsiege.vertical.task import answered, predicted
+from fedsiege.vertical.task import answered
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,20 @@ class Evaluation:
 
 
 class Trainer:
-    """Trains runs that differ only in attack, attackers, absent parties and seed."""
+    """Trains runs that differ only in attack, attackers, absent parties, seed and fold."""
 
-    def __init__(self, runs: Sequence[Run], data: SplitData) -> None:
-        self._cell, self._data, self._count = runs[0].cell.clean(), data, len(runs)
-        narrow = is_narrow(self._cell, data)
-        spare = NARROWEST - len(runs) if narrow else -len(runs) % lanes(self._cell, data)
+    def __init__(self, runs: Sequence[Run], data: SplitData | Sequence[SplitData]) -> None:
+        """`data` is that of all runs, or of each."""
+        each = [data] * len(runs) if isinstance(data, SplitData) else data
+        self._cell, self._count = runs[0].cell.clean(), len(runs)
+        narrow = is_narrow(self._cell, each[0])
+        spare = NARROWEST - len(runs) if narrow else -len(runs) % lanes(self._cell, each[0])
         padding = [Run(self._cell, runs[-1].seed)] * spare
+        self._data = SplitData.of_runs([*each, *[each[-1]] * spare])
+        self._lanes_of = {own: [n for n, d in enumerate(each) if d is own] for own in set(each)}
         self.lanes = len(runs) + len(padding)
-        self.batch_size = batch_size(self._cell.training, len(data.train.labels))
-        self.model = SplitModel([*runs, *padding], data)
+        self.batch_size = batch_size(self._cell.training, self._data.train.rows)
+        self.model = SplitModel([*runs, *padding], self._data)
         for optimizer in self.model.optimizers() if narrow else ():
             optimizer.step_each_run_apart()
         self.evaluations: dict[str, Evaluation] = {}
@@ -67,50 +71,59 @@ class Trainer:
     def train_epoch(self, epoch: int, watched: Collection[str] = ()) -> dict[str, Tensor]:
         """Trains one epoch and returns its point on each curve, [run].
 
-        Test accuracy always has a curve, and so has each score in `watched`.
+        The task's main score always has a curve, and so has each score in `watched`.
         """
-        losses, right, flags = [], [], []
+        task, losses, right, flags = self._data.task, [], [], []
         for lesson, flagged, labels in self.steps(epoch):
             losses.append(lesson.loss * labels.shape[1])
-            right.append(predicted(lesson.logits) == labels)
+            right.append(task.merits(lesson.logits, labels))
             flags.append(flagged)
         correct = torch.cat(right, dim=1)
         points = {
             "loss": torch.stack(losses, dim=1).double().sum(dim=1) / correct.shape[1],
-            "train_accuracy": correct.double().mean(dim=1),
+            f"train_{task.main_score}": correct.double().mean(dim=1),
         }
         shares = torch.stack(flags, dim=2).double().mean(dim=2)
         for name, share in zip(self.model.honest, shares.T, strict=True):
             points[f"flagged_{name}"] = share
         points = {name: value[: self._count] for name, value in points.items()}
         if epoch + 1 < self._cell.training.epochs:
-            scores = self._scores() if watched else {"accuracy": self.accuracy(attacked=False)}
+            if {task.main_score, *watched} == {"accuracy"}:  # which needs no sorting
+                scores = {"accuracy": self.accuracy(attacked=False)}
+            else:
+                scores = self._scores(self.logits(attacked=False))
         else:
             # The clean evaluation comes last, so that its state is the one that is stored.
             attacked = self._evaluate(attacked=True) if self.model.adversary.mounts else None
             clean = self._evaluate(attacked=False)
             self.evaluations = {"clean": clean, "attacked": attacked or clean}
             scores = clean.scores
-        return points | {f"test_{name}": scores[name] for name in ("accuracy", *watched)}
+        return points | {f"test_{name}": scores[name] for name in (task.main_score, *watched)}
 
-    def _scores(self) -> dict[str, Tensor]:
-        return self._data.task.scores(self.logits(attacked=False), self._data.test.labels)
+    def _scores(self, logits: Tensor) -> dict[str, Tensor]:
+        """Each run's, on its own test rows."""
+        scores: dict[str, Tensor] = {}
+        for data, own in self._lanes_of.items():
+            of_these = logits if data is self._data else logits.mT[own].mT
+            for name, values in data.task.scores(of_these, data.test.labels).items():
+                scores.setdefault(name, values.new_empty(self._count))[own] = values
+        return scores
 
     def logits(self, attacked: bool) -> Tensor:
         """For the test rows, [run, row, class]."""
         self.model.adversary.go_on_in_use(attacked)
-        return self.model.coordinator.predict(len(self._data.test.labels))[: self._count]
+        return self.model.coordinator.predict(self._data.test.rows)[: self._count]
 
     def accuracy(self, attacked: bool) -> Tensor:
-        hits = self._data.task.hits(self.logits(attacked), self._data.test.labels)
-        return hits.double().mean(dim=1)
+        labels = self._data.test.labels.expand(self.lanes, -1)[: self._count]
+        return self._data.task.hits(self.logits(attacked), labels).double().mean(dim=1)
 
     def _evaluate(self, attacked: bool) -> Evaluation:
         if not self._cell.is_pretraining:
             self.model.adversary.go_on_in_use(attacked)
             self.model.coordinator.finish()
         logits = self.logits(attacked)
-        scores = self._data.task.scores(logits, self._data.test.labels)
+        scores = self._scores(logits)
         return Evaluation(scores, self.model.coordinator.verdicts(), answered(logits).all(dim=1))
 
     @property

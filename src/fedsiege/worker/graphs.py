@@ -50,7 +50,7 @@ def record_parties(trainer: Trainer, warn: Callable[[str], None]) -> None:
         table = party.training_table
         if not can_record(table.values.device):
             return
-        rows = torch.arange(trainer.batch_size, device=table.values.device) % len(table.values)
+        rows = torch.arange(trainer.batch_size, device=table.values.device) % table.rows
         stream = torch.cuda.current_stream()
         try:
             example = table[rows.expand(trainer.lanes, -1)]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fedsiege.data.arrays import sizes
-from fedsiege.data.tables.preparation import prepare
+from fedsiege.data.tables.preparation import Preparation
 from fedsiege.settings.table_files import Tables
 from fedsiege.worker.assignment import Assignment
 from fedsiege.worker.provenance import new_record
@@ -11,10 +11,14 @@ from fedsiege.worker.stored_data import require_unchanged
 
 
 def carry_out(work: Assignment) -> None:
+    read: tuple[object, Preparation] | None = None
     for node in work.each():
         settings = Tables.model_validate(node.settings["dataset"]).located(node.files)
-        record, prepared = new_record(node), prepare(settings)
-        record.result = {
+        if not read or read[0] != (settings, node.files):  # folds share one reading of the files
+            read = (settings, node.files), Preparation.of(settings)
+        whole = node.settings.get("whole", False)
+        record, prepared = new_record(node), read[1].partition(node.seed or 0, whole)
+        record.result = prepared.facts | {
             "classes": prepared.classes,
             "origin": ", ".join(Path(path).name for path in node.files.values()),
             "input_range": settings.input_range,
@@ -29,5 +33,6 @@ def carry_out(work: Assignment) -> None:
         for role, path in node.files.items():
             require_unchanged(path, node.settings["content"][role])
         work.store.finish(record, prepared.arrays)
-        for notice in prepared.notices:
-            work.warn(notice)
+        if node is work.nodes[0]:
+            for notice in dict.fromkeys(prepared.notices + read[1].remarks):
+                work.warn(notice)

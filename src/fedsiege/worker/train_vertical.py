@@ -20,6 +20,7 @@ from fedsiege.vertical.trainer import Trainer
 from fedsiege.worker import devices, graphs
 from fedsiege.worker.assignment import Assignment
 from fedsiege.worker.provenance import new_record
+from fedsiege.worker.stored_partitions import split_data
 from fedsiege.worker.stored_tensors import as_arrays, as_tensors, loading
 
 
@@ -36,6 +37,8 @@ class _Stored:
 class _Unfinished:
     node: Node
     run: Run
+    data: SplitData
+    partition: Record
     record: Record
     """Its curves say how many epochs it has had."""
     stored: _Stored | None
@@ -57,54 +60,63 @@ def _drop_broken_curves(record: Record, epochs: int) -> None:
     record.curves = {name: own for name, own in record.curves.items() if len(own) == epochs}
 
 
+def _shape(partition: Record, cell: VerticalCell) -> str:
+    """Runs whose partitions agree on this can train as one. A plug-in meets one table at a time."""
+    facts = partition.result
+    if "widths" not in facts or cell.plugins():
+        return partition.key
+    return str([facts["rows"], facts["widths"], facts["classes"]])
+
+
 def carry_out(work: Assignment) -> None:
     device = devices.prepare_process()
     devices.prepare_convolutions(work.compute, few_shapes=True)
+    partitions = {key: work.store.record(key) for key in {n.parents["data"] for n in work.nodes}}
     groups: dict[tuple[str, VerticalCell], list[tuple[Node, Run]]] = defaultdict(list)
     for node in work.nodes:
         own = {role: node.settings[role] | {"file": file} for role, file in node.files.items()}
         run = Run(VerticalCell.model_validate(node.settings | own), node.seed or 0)
-        groups[node.parents["data"], run.cell.clean()].append((node, run))
-    for (data_key, cell), members in groups.items():
-        _Group(work, data_key, cell, device).train(members)
+        shape = _shape(partitions[node.parents["data"]], run.cell)
+        groups[shape, run.cell.clean()].append((node, run))
+    for (_, cell), members in groups.items():
+        _Group(work, cell, device).train(members)
 
 
 class _Group:
-    """Runs that share their data, network, training and defense."""
+    """Runs that share their network, training and defense, and their data or its shape."""
 
-    def __init__(
-        self, work: Assignment, data_key: str, cell: VerticalCell, device: torch.device
-    ) -> None:
-        self._work, self._cell = work, cell
-        self._partition, arrays = work.store.read(data_key)
-        facts = self._partition.result
-        self._data = SplitData.on_device(
-            as_tensors(arrays),
-            len(facts["classes"]),
-            facts["input_range"],
-            device,
-            cell.training.precision,
-        )
+    def __init__(self, work: Assignment, cell: VerticalCell, device: torch.device) -> None:
+        self._work, self._cell, self._device = work, cell, device
         self._device_name = devices.describe(device)
+        self._partitions: dict[str, tuple[Record, SplitData]] = {}
         self._starts: dict[str, tuple[Record, dict[str, Array]]] = {}
 
+    def _partition(self, node: Node) -> tuple[Record, SplitData]:
+        if (key := node.parents["data"]) not in self._partitions:
+            record, arrays = self._work.store.read(key)
+            self._partitions[key] = record, split_data(record, arrays, self._cell, self._device)
+        return self._partitions[key]
+
     def train(self, members: list[tuple[Node, Run]]) -> None:
-        size = stack_size(self._cell, self._data, self._work.compute)
+        size = stack_size(self._cell, self._partition(members[0][0])[1], self._work.compute)
         while members:
             self._work.stop_if_late()
+            needed = {node.parents["data"] for node, _ in members[:size]}
+            self._partitions = {k: own for k, own in self._partitions.items() if k in needed}
             # Runs resume together if they were stopped after the same epoch.
             loaded = [self._load(node, run) for node, run in members[:size]]
             stack = [run for run in loaded if run.record.progress == loaded[0].record.progress]
             try:
                 self._train_stack(stack)
             except torch.OutOfMemoryError:
-                size = devices.halved(len(stack), self._data.device)
+                size = devices.halved(len(stack), self._device)
                 self._work.warn(f"out of memory; trying stacks of {size}")
-            devices.release(self._data.device)
+            devices.release(self._device)
             members = [m for m in members if not self._work.store.file(m[0].key).exists()]
 
     def _load(self, node: Node, run: Run) -> _Unfinished:
-        store, record = self._work.store, new_record(node, self._partition, self._device_name)
+        partition, data = self._partition(node)
+        store, record = self._work.store, new_record(node, partition, self._device_name)
         if saved := store.checkpoint(node.key):
             record.started = saved[0].started
             stored = _Stored(store.checkpoint_file(node.key), Snapshot.CHECKPOINT, saved[1])
@@ -112,12 +124,12 @@ class _Group:
             saved = self._starts[start] = self._starts.get(start) or store.read(start)
             stored = _Stored(store.file(start), Snapshot.PRETRAINING, saved[1])
         else:
-            return _Unfinished(node, run, record, None)
+            return _Unfinished(node, run, data, partition, record, None)
         record.curves = {name: list(points) for name, points in saved[0].curves.items()}
-        return _Unfinished(node, run, record, stored)
+        return _Unfinished(node, run, data, partition, record, stored)
 
     def _resumed(self, stack: Sequence[_Unfinished]) -> Trainer:
-        trainer = Trainer([member.run for member in stack], self._data)
+        trainer = Trainer([member.run for member in stack], [member.data for member in stack])
         if self._work.compute.cuda_graphs:
             graphs.record_parties(trainer, self._work.warn)
         if stored := [member.stored for member in stack if member.stored]:
@@ -147,8 +159,9 @@ class _Group:
             self._work.store.save_checkpoint(member.record, as_arrays(tensors))
 
     def _finish(self, stack: list[_Unfinished], trainer: Trainer) -> None:
-        facts = {"majority": self._partition.result["majority"], "classes": self._data.task.outputs}
         snapshots = trainer.snapshots(trainer.final_snapshot)
         for member, result, tensors in zip(stack, trainer.results(), snapshots, strict=True):
+            majority = member.partition.result["majority"]
+            facts = {"majority": majority, "classes": member.data.task.outputs}
             member.record.result, member.record.saved = result | facts, time.time()
             self._work.store.finish(member.record, as_arrays(tensors))

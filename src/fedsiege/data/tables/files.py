@@ -5,10 +5,11 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -36,11 +37,13 @@ class Sheet:
     likely_decimal: str | None
     """The mark that the format implies, for numbers that could be read either way."""
     notices: list[str]
+    typed: frozenset[str] = frozenset()
+    """The columns whose numbers were stored as numbers, and so have a decimal point."""
 
-    def require(self, column: str, role: str) -> str:
+    def require(self, column: str, role: str, cure: str = "") -> str:
         if folded(column) not in self.names:
             known = list(self.names.values())
-            hint = suggest(column, known, most=12)
+            hint = suggest(column, known, most=12) + (f" {cure}" if cure else "")
             raise UserError(f'{self.path}: has no column "{column}" ({role}). {hint}')
         return folded(column)
 
@@ -58,10 +61,11 @@ def read(file: TableFile, anchors: Sequence[str]) -> Sheet:
     if kind in (".xls", ".ods", ".numbers", ".json", ".gz", ".xz", ".zip", ".bz2"):
         raise UserError(f"{path}: {kind} files are not read. Save it as CSV, xlsx or Parquet.")
     if kind in (".parquet", ".pq"):
-        return _sheet(path, *_parquet(path), file.decimal, likely)
+        return of_arrow(path, _parquet(path), file.decimal)
     if kind in (".xlsx", ".xlsm"):
-        lines = _workbook(path, file.sheet)
-        return _sheet(path, *_under_header(path, lines, file, anchors), file.decimal, likely)
+        lines = _workbook(path, file.sheet, anchors)
+        sheet = _sheet(path, *_under_header(path, lines, file, anchors), file.decimal, likely)
+        return replace(sheet, typed=frozenset(sheet.names))
     lines, separator = _delimited(path, file)
     names, cells = _under_header(path, lines, file, anchors)
     return _sheet(path, names, cells, file.decimal, likely if separator == "," else None)
@@ -78,21 +82,49 @@ def _fits(path: Path, rows: int, columns: int) -> None:
     _within(path, rows * columns, MAX_CELLS, "cells")
 
 
-def _parquet(path: Path) -> tuple[list[str], pd.DataFrame]:
+def _parquet(path: Path) -> pa.Table:
     from pyarrow import parquet
 
     try:
         stored = parquet.ParquetFile(path)
         _fits(path, stored.metadata.num_rows, stored.metadata.num_columns)
-        table = stored.read()
-        texts = [column.cast(pa.string()).fill_null("").to_pandas() for column in table.columns]
+        _refuse_expansion(path, stored)
+        return stored.read()
     except (pa.ArrowException, OSError) as error:
         raise UserError(f"{path}: {error}. Save it as Parquet with plain columns.") from None
+
+
+def _refuse_expansion(path: Path, stored: Any) -> None:
+    """Parquet stores a repeated text once, so only reading it tells its size."""
+    groups = [stored.metadata.row_group(n) for n in range(stored.metadata.num_row_groups)]
+    chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
+    _within(path, sum(c.total_uncompressed_size for c in chunks), MAX_BYTES, "bytes unpacked")
+    texts = [c for c in chunks if "BYTE_ARRAY" in c.physical_type]
+    longest_row = sum(c.total_uncompressed_size for c in texts)
+    columns, size = list({c.path_in_schema for c in texts}), 0
+    for batch in stored.iter_batches(MAX_BYTES // longest_row, columns=columns) if texts else ():
+        size += sum(_plain(column).nbytes for column in batch.columns)
+        _within(path, size, MAX_BYTES, "bytes unpacked")
+
+
+def _plain(column: Any) -> Any:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def of_arrow(path: Path, table: pa.Table, decimal: str | None = None) -> Sheet:
+    """`path` names the table in messages."""
+    try:
+        texts = [column.cast(pa.string()).fill_null("").to_pandas() for column in table.columns]
+    except pa.ArrowException as error:
+        raise UserError(f"{path}: {error}. Give it plain columns.") from None
     cells = pd.DataFrame(dict(enumerate(texts)))
-    return table.column_names, cells.set_axis(range(1, len(cells) + 1))
+    sheet = _sheet(path, table.column_names, cells.set_axis(range(1, len(cells) + 1)), decimal, ".")
+    numeric = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal)
+    typed = {folded(own.name) for own in table.schema if any(test(own.type) for test in numeric)}
+    return replace(sheet, typed=frozenset(typed))
 
 
-def _workbook(path: Path, name: str | None) -> list[Line]:
+def _workbook(path: Path, name: str | None, anchors: Sequence[str]) -> list[Line]:
     from openpyxl import load_workbook
 
     try:
@@ -102,18 +134,47 @@ def _workbook(path: Path, name: str | None) -> list[Line]:
         sheets = {sheet.title: sheet for sheet in book.worksheets}
         for sheet in sheets.values():
             sheet.reset_dimensions()  # many programs store wrong ones
-        filled = [t for t, s in sheets.items() if any(any(row) for row in islice(s.values, 50))]
         if name is not None and name not in sheets:
             raise UserError(f'{path}: has no sheet "{name}". {suggest(name, sheets)}')
-        if name is None and len(filled) > 1:
-            raise UserError(f"{path}: has the sheets {', '.join(filled)}. Set sheet to one.")
-        rows = islice(sheets[name or (filled or list(sheets))[0]].values, MAX_ROWS + HEAD_ROWS)
-        lines = _filled(enumerate(([_cell_text(cell) for cell in row] for row in rows), 1))
+        lines = _sheet_lines(path, sheets[name or _sheet_with_data(path, sheets, anchors)].values)
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
         raise UserError(f"{path}: not a readable workbook ({error}). Save it as xlsx.") from None
     width = max((len(row) for _, row in lines), default=0)
-    _fits(path, len(lines) - 1, width)
     return [(number, row + [""] * (width - len(row))) for number, row in lines]
+
+
+def _sheet_with_data(path: Path, sheets: Mapping[str, Any], anchors: Sequence[str]) -> str:
+    """The only sheet that holds anything, or else the only one whose header has the anchors."""
+    heads = {
+        title: [{folded(str(c)) for c in row if c is not None} for row in islice(sheet.values, 50)]
+        for title, sheet in sheets.items()
+    }
+    filled = [title for title, head in heads.items() if any(head)]
+    wanted = {*map(folded, anchors)}
+    anchored = [title for title in filled if any(wanted <= row for row in heads[title])]
+    if len(choices := anchored or filled) > 1:
+        raise UserError(
+            f"{path}: has the sheets {', '.join(choices)}. Set sheet to one "
+            f"(--sheet {path.stem}={choices[0]})."
+        )
+    return (choices or list(sheets))[0]
+
+
+def _sheet_lines(path: Path, rows: Iterable[Sequence[object]]) -> list[Line]:
+    """The limits are checked row by row. Empty cells on the right count for nothing."""
+    lines, width = list[Line](), 0
+    for number, row in enumerate(islice(rows, MAX_ROWS + HEAD_ROWS), 1):
+        beyond = row[MAX_COLUMNS:]
+        if beyond.count(None) + beyond.count("") < len(beyond):
+            _fits(path, 0, len(row))
+        cells = [_cell_text(cell) for cell in row[:MAX_COLUMNS]]
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells:
+            lines.append((number, cells))
+            width = max(width, len(cells))
+            _fits(path, len(lines) - 1, width)
+    return lines
 
 
 def _cell_text(value: object) -> str:
@@ -126,7 +187,10 @@ def _filled(lines: Iterable[Line]) -> list[Line]:
 
 
 def _delimited(path: Path, file: TableFile) -> tuple[list[Line], str]:
-    cure = "Save it as CSV in UTF-8, or set encoding for this file (Windows: cp1252 or utf-16)."
+    cure = (
+        "Save it as CSV in UTF-8, or set encoding for this file, such as "
+        f"--encoding {path.stem}=cp1252. Windows also writes utf-16."
+    )
     try:
         text = path.read_bytes().decode(file.encoding).removeprefix("\ufeff")
     except UnicodeError as error:
@@ -196,7 +260,7 @@ def _under_header(
             if len(row) < named or any(map(str.strip, row[width:])):
                 raise UserError(
                     f"{path}, line {number}: has {len(row)} fields, and the header (line "
-                    f'{lines[place][0]}) has {width}. It starts "{row[0][:30]}". Remove notes, '
+                    f"{lines[place][0]}) has {width}. Remove notes, "
                     "quote values that hold the separator, or set separator or header_row."
                 )
             row[:] = (row + [""] * width)[:width]

@@ -1,16 +1,21 @@
 """Matches the rows of several files, by ID or by position."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+import numpy as np
 import pandas as pd
 
+from fedsiege.data.arrays import Array
 from fedsiege.data.tables.files import Sheet
 from fedsiege.errors import UserError
 
 JOINT = "\x1f"
 """Stands between the parts of an ID of several columns."""
+_GARBLED = "[ÂÃÄÅÐÑ][^\x00-\x7fÀ-ÿ]"
+"""What the two bytes of a letter in UTF-8 become in Windows' encoding."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,8 @@ class Joined:
     cells: dict[str, pd.DataFrame]
     """Each file's matched rows, in that order and still indexed by line."""
     notices: list[str]
+    known: dict[str, Array]
+    """Which of the IDs each file has."""
 
 
 def shown(id: str) -> str:
@@ -27,7 +34,8 @@ def shown(id: str) -> str:
 
 
 def _ids(sheet: Sheet, names: Sequence[str]) -> "pd.Series[str]":
-    columns = [sheet.require(name, "the ID") for name in names]
+    cure = f"A file can have its own name for the ID: --id {sheet.path.stem}=COLUMN."
+    columns = [sheet.require(name, "the ID", cure) for name in names]
     for column in columns:
         values = sheet.cells[column]
         if (blank := values == "").any():
@@ -60,35 +68,47 @@ def _lookalikes(sheets: Mapping[str, Sheet], ids: Mapping[str, "pd.Series[str]"]
     def unmatched(own: str, other: str) -> dict[str, str]:
         # With this many strings to look for, `isin` takes ten times as long.
         lost = ids[own][pd.Index(ids[other]).get_indexer(pd.Index(ids[own])) < 0]
+        if lost.empty:
+            return {}
         loose = lost.str.lower().str.replace(r"\b0+(\d)", r"\1", regex=True)
-        return dict(zip(loose.str.replace(r"\.0+\b|[ ,']", "", regex=True), lost, strict=True))
+        loose = loose.str.replace(r"\.0+\b|[ ,']|[^\x00-\x7f]", "", regex=True)
+        return {key: id for key, id in zip(loose, lost, strict=True) if key}
 
     first, *rest = ids
     found = []
     for other in rest:
         ours, theirs = unmatched(first, other), unmatched(other, first)
         if alike := sorted(ours.keys() & theirs.keys()):
-            found.append(
-                f"IDs are compared as text, and {len(alike):,} differ only in spelling: "
-                f"{shown(ours[alike[0]])} in {sheets[first].path.name} is not "
-                f"{shown(theirs[alike[0]])} in {sheets[other].path.name}."
-            )
+            pair = {sheets[first].path: ours[alike[0]], sheets[other].path: theirs[alike[0]]}
+            named = " is not ".join(f"{shown(id)} in {path.name}" for path, id in pair.items())
+            text = f"IDs are compared as text, and {len(alike):,} differ only in spelling: {named}."
+            if garbled := [path for path, id in pair.items() if re.search(_GARBLED, id)]:
+                text += (
+                    f" {garbled[0].name} looks like UTF-8 that was read as something else. Give "
+                    "each file its own encoding (--encoding NAME=cp1252)."
+                )
+            found.append(text)
     return found
 
 
-def by_id(sheets: Mapping[str, Sheet], columns: Sequence[str]) -> Joined:
-    ids = {role: _ids(sheet, columns) for role, sheet in sheets.items()}
-    shared = sorted(set.intersection(*map(set, ids.values())))
+def by_id(
+    sheets: Mapping[str, Sheet], columns: Mapping[str, Sequence[str]], leading: Sequence[str]
+) -> Joined:
+    """Keeps the rows that every `leading` file has, or without one, those that any file has."""
+    ids = {role: _ids(sheet, columns[role]) for role, sheet in sheets.items()}
+    each = [set(ids[role].tolist()) for role in leading or ids]
+    kept = sorted(set.intersection(*each) if leading else set.union(*each))
     notices = _lookalikes(sheets, ids)
-    if not shared:
+    places = {role: pd.Index(own).get_indexer(pd.Index(kept)) for role, own in ids.items()}
+    if not all((own >= 0).any() for own in places.values()):
         examples = ", ".join(f"{sheets[r].path} has {shown(own.min())}" for r, own in ids.items())
         raise UserError(
-            f'No value of column "{", ".join(columns)}" is in every file: {examples}. '
-            f"{' '.join(notices)}{' ' * bool(notices)}Spell the IDs alike, or name another column."
+            f'No value of column "{", ".join(next(iter(columns.values())))}" is in every file: '
+            f"{examples}. {' '.join(notices)}{' ' * bool(notices)}Spell the IDs alike, or name "
+            "another column."
         )
-    kept = pd.Index(shared)
-    cells = {r: sheets[r].cells.iloc[pd.Index(own).get_indexer(kept)] for r, own in ids.items()}
-    return Joined(shared, cells, notices)
+    cells = {role: sheets[role].cells.iloc[own[own >= 0]] for role, own in places.items()}
+    return Joined(kept, cells, notices, {role: own >= 0 for role, own in places.items()})
 
 
 def by_position(sheets: Mapping[str, Sheet]) -> Joined:
@@ -100,4 +120,5 @@ def by_position(sheets: Mapping[str, Sheet]) -> Joined:
             "count. Give every file the same rows, or match them by an ID."
         )
     numbers = [str(row + 1) for row in range(counts.pop())]
-    return Joined(numbers, {role: sheet.cells for role, sheet in sheets.items()}, [])
+    cells = {role: sheet.cells for role, sheet in sheets.items()}
+    return Joined(numbers, cells, [], dict.fromkeys(sheets, np.ones(len(numbers), bool)))

@@ -1,4 +1,4 @@
-"""Finds the label, turns it into classes, and makes sure that no party holds a copy."""
+"""Finds the label, turns it into classes or numbers, and makes sure that no party holds a copy."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,17 +8,24 @@ import pandas as pd
 
 from fedsiege.data.arrays import Array
 from fedsiege.data.tables.files import Sheet
-from fedsiege.data.tables.values import categories
+from fedsiege.data.tables.values import Numbers, categories
 from fedsiege.errors import UserError, suggest
 from fedsiege.settings.limits import MAX_CLASSES, MIN_CLASS_ROWS
 from fedsiege.settings.table_files import LABELS, folded
+
+FEW_CODES = 5
+"""Among up to this many numbers, a rare one is more likely a slip than a sign of a quantity."""
 
 
 @dataclass(frozen=True)
 class Labels:
     classes: list[str]
-    """As the file most often spells them."""
+    """As the file most often spells them. Regression has none."""
     codes: Array
+    """Each row's class, or its number."""
+
+    def take(self, rows: Array) -> "Labels":
+        return Labels(self.classes, self.codes[rows])
 
 
 def holder(sheets: Mapping[str, Sheet], label: str, excluded: set[tuple[str, str]]) -> str:
@@ -47,20 +54,54 @@ def holder(sheets: Mapping[str, Sheet], label: str, excluded: set[tuple[str, str
     return first
 
 
-def read(sheet: Sheet, text: "pd.Series[str]") -> Labels:
-    column, values = str(text.name), categories(text)
-    if (blank := values == "").any():
-        line = values.index[blank].min()
+def _refuse_blanks(sheet: Sheet, text: "pd.Series[str]", blank: "pd.Series[bool]") -> None:
+    if blank.any():
+        line = text.index[blank].min()
         raise UserError(
-            f'{sheet.place(column, line)}: the label is missing ("{text[line]}"; '
+            f'{sheet.place(str(text.name), line)}: the label is missing ("{text[line]}"; '
             f"{blank.sum():,} in all). Fill it in, or remove those rows."
         )
+
+
+def as_numbers(sheet: Sheet, cells: pd.DataFrame, column: str) -> Labels:
+    """The file's other `cells` help to tell the decimal mark."""
+    numbers = Numbers(sheet, cells)
+    where = f'{sheet.path}, column "{sheet.names[column]}"'
+    if not numbers.is_numeric(column):
+        raise UserError(f"{where}: regression needs numbers. Set task to classes (--task).")
+    values = numbers.read(column)
+    _refuse_blanks(sheet, cells[column], values.isna())
+    if values.nunique() == 1:
+        raise UserError(f"{where}: every matched row has the same label. Use data where it varies.")
+    return Labels([], values.to_numpy())
+
+
+def could_be_quantity(sheet: Sheet, text: "pd.Series[str]") -> bool:
+    numeric = Numbers(sheet, text.to_frame()).is_numeric(str(text.name))
+    return numeric and categories(text).nunique() > 2
+
+
+def only_a_quantity(sheet: Sheet, text: "pd.Series[str]") -> bool:
+    """Whether the label holds numbers that are too many, or too rare, to be classes."""
+    counts = categories(text).value_counts().drop("", errors="ignore")
+    unfit = len(counts) > MAX_CLASSES or (len(counts) > FEW_CODES and counts.min() < MIN_CLASS_ROWS)
+    return bool(unfit) and could_be_quantity(sheet, text)
+
+
+def as_classes(sheet: Sheet, text: "pd.Series[str]") -> Labels:
+    column, values = str(text.name), categories(text)
+    _refuse_blanks(sheet, text, values == "")
     counts = values.value_counts().sort_index()
     where = f'{sheet.path}, column "{sheet.names[column]}"'
     if len(counts) == 1:
         raise UserError(
             f'{where}: every matched row has the label "{text.iloc[0]}". '
             "Use data with at least two classes."
+        )
+    if only_a_quantity(sheet, text):
+        raise UserError(
+            f"{where}: looks like a quantity, with {len(counts):,} different numbers. Set task to "
+            "regression (--task), or group its values into classes."
         )
     if len(counts) > MAX_CLASSES:
         raise UserError(
@@ -83,7 +124,7 @@ def read(sheet: Sheet, text: "pd.Series[str]") -> Labels:
 
 def refuse_copy(sheet: Sheet, text: "pd.Series[str]", labels: Labels) -> None:
     """A copy has one value for each class, under any name and in any coding."""
-    if text.nunique() > 3 * len(labels.classes) + 3:
+    if not labels.classes or text.nunique() > 3 * len(labels.classes) + 3:
         return
     values = categories(text)
     filled = (values != "").to_numpy()

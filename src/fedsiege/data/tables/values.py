@@ -1,5 +1,7 @@
 """Reads a column of text as numbers or as categories, and refuses to guess where that matters."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -48,8 +50,11 @@ def _bare(text: "pd.Series[str]") -> "pd.Series[str]":
 class Numbers:
     """Reads the numbers of one file. Its decimal mark is learned from all of its columns."""
 
-    def __init__(self, sheet: Sheet, cells: pd.DataFrame) -> None:
-        self._sheet, self._cells = sheet, cells
+    def __init__(
+        self, sheet: Sheet, cells: pd.DataFrame, earlier: Mapping[str, str] | None = None
+    ) -> None:
+        """`earlier` has each column's mark in training, which holds where this file shows none."""
+        self._sheet, self._cells, self._earlier = sheet, cells, earlier or {}
         self._bare = {column: _bare(cells[column]) for column in cells.columns}
         marks = [sheet.decimal] if sheet.decimal else list(_STYLES)
         self._fits = {
@@ -75,9 +80,21 @@ class Numbers:
             readable |= numberlike
         return bool(readable.all() or (readable.mean() > 0.5 and text.nunique() > FEW))
 
-    def read(self, column: str) -> "pd.Series[float]":
+    def shown_mark(self, column: str) -> str | None:
+        """The decimal mark that the column or its file has shown."""
+        if self._bare[column].str.contains("[.,]").any():
+            return self._mark(column)
+        return self._sheet.decimal or self._usual
+
+    def could_be_either(self, column: str) -> bool:
+        """Whether nothing in the file tells a decimal mark from a thousands mark here."""
+        marked = self._bare[column].str.contains("[.,]").any()
+        settled = self._usual or column in self._sheet.typed
+        return bool(marked and len(self._marks(column)) > 1 and not settled)
+
+    def read(self, column: str, mark: str | None = None) -> "pd.Series[float]":
         """Blanks become NaN."""
-        text, mark = self._bare[column], self._mark(column)
+        text, mark = self._bare[column], mark or self._mark(column)
         plain = text.str.replace("[, %]" if mark == "." else "[. %]", "", regex=True)
         values = plain.str.replace(",", ".").astype(float)
         values = values.where(~text.str.endswith("%"), values / 100)
@@ -93,11 +110,13 @@ class Numbers:
             raise UserError(
                 f"{self._example(column, fits.idxmin())} is not a number with the decimal mark "
                 f'"{mark}", as the others are. Mend it or blank it, set decimal for this file, '
-                "or list the column under categorical or exclude."
+                "or list the value under missing, or the column under categorical or exclude."
             )
         marked = text[text.str.contains("[.,]")]
         if len(marks) == 1 or marked.empty:
             return marks[0]
+        if column in self._earlier and self.could_be_either(column):
+            return self._earlier[column]
         commas = marked.str.contains(",").any()
         if implied := self._usual or (None if commas else self._sheet.likely_decimal):
             return implied

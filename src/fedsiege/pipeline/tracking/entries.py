@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fedsiege.analysis.runs import caveat
 from fedsiege.identity.digests import digest
-from fedsiege.plan.graph import Row, StudyOutline
+from fedsiege.plan.graph import ALL_ROWS, Row, StudyOutline
 from fedsiege.settings.fields import flatten, plain
 from fedsiege.store.records import Record
 from fedsiege.store.store import Store
@@ -86,6 +86,8 @@ class Entry:
             for curve, values in self.training.curves.items()
             for epoch in range(first_epoch, len(values))
         ]
+        if self.row.columns.get("trained_on") == ALL_ROWS:  # which leaves no row to test
+            return [point for point in points if not point[0].startswith("test_")]
         return points + [(name, 0, value) for name, value in self._scores().items()]
 
     def _scores(self) -> dict[str, float]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fedsiege.identity.digests import digest
-from fedsiege.plan.graph import Row, StudyOutline
+from fedsiege.plan.graph import ALL_ROWS, Row, StudyOutline
 
 KEY_TAG = "fedsiege.key"
 LABELS_TAG = "fedsiege.labels"
@@ -27,6 +27,8 @@ def labelled_runs(study: StudyOutline) -> list[Labelled]:
     rows_of: dict[str, list[Row]] = defaultdict(list)
     for row in study.rows:
         rows_of[row.key].append(row)
+    for row in study.models:
+        rows_of.setdefault(row.key, [row])
     varying = {
         column
         for column in ("parties", "activation")
@@ -62,6 +64,8 @@ def _name(row: Row, varying: set[str]) -> str:
     else:
         attack = "{attack} by {attacker}".format_map(columns) if columns["attacker"] else "clean"
         parts = [columns["defense"], attack]
+    if columns.get("trained_on") == ALL_ROWS:
+        parts.append(ALL_ROWS)
     if "parties" in varying:
         parts.append(f"{columns['parties']} parties")
     if "activation" in varying:

@@ -7,10 +7,14 @@ from pydantic import Field
 from fedsiege.settings.fields import ByName, Count, Labelled, NonNegative, Number, Share, problem
 from fedsiege.settings.vertical.plugin import Plugin
 
+HELD_OUT_ROWS = (8, 2048)
+"""The fewest and the most that `audit` holds out."""
+
 
 class _Defense(Labelled):
     is_control: ClassVar[bool] = False
     """A control shows what a comparison is worth, and cannot be deployed."""
+    needs_classes: ClassVar[bool] = False
 
     def check_parties(self, parties: int, attackers: int, *place: str | int) -> None:
         """Fails if it cannot work with so few parties, of which so many attack."""
@@ -57,6 +61,8 @@ class Alone(Absence):
 
 class Contributions(_Defense):
     """CC-VFed, section 4.1. The fields after `max_flagged` choose among readings of its text."""
+
+    needs_classes = True
 
     threshold: Number | None = 0.0
     history: bool = True
@@ -134,6 +140,10 @@ class Audit(_Defense):
 
     def rows_held(self, rows: int) -> int:
         return min(rows, self.memory_rows)
+
+    def rows_held_out(self, rows: int) -> int:
+        fewest, most = HELD_OUT_ROWS
+        return min(most, max(fewest, round(self.held_out * rows)))
 
 
 class CustomDefense(Plugin, _Defense):

@@ -28,6 +28,11 @@ def entries(study: VerticalStudy) -> Iterator[Entry]:
         yield from _Grid(study, parties, activation).entries()
 
 
+def without(study: VerticalStudy, absent: Sequence[str]) -> Entry:
+    """The study's first network, undefended and unattacked, without some parties."""
+    return _Grid(study, study.party_counts[0], study.activation[0]).lacking(absent)
+
+
 class _Grid:
     """The cells that share a number of parties and an activation."""
 
@@ -79,6 +84,10 @@ class _Grid:
         cell = self._without([other for other in self._names if other != name])
         columns = self._columns(honest.title, "", f"{name} {control.title}")
         return Entry(columns, cell, honest, control)
+
+    def lacking(self, absent: Sequence[str]) -> Entry:
+        columns = self._columns("none", "", f"without {'+'.join(absent)}" if absent else "none")
+        return Entry(columns, self._without(absent), NoAttack(), NoDefense())
 
     def _without(self, names: Sequence[str]) -> VerticalCell:
         return self._plain.model_copy(update={"absent": self._letters(names)})

@@ -20,6 +20,7 @@ from fedsiege.settings.fields import (
 from fedsiege.settings.table_files import Tables
 from fedsiege.settings.vertical.attacks import ActiveAttack, AttackSettings, NoAttack
 from fedsiege.settings.vertical.cell import PARTY_NAMES, Activation, Parties, Training
+from fedsiege.settings.vertical.decision import Decision
 from fedsiege.settings.vertical.defenses import Alone, DefenseSettings, NoDefense
 from fedsiege.settings.vertical.networks import Mlp, NetworkSettings
 
@@ -41,8 +42,9 @@ class VerticalStudy(Settings):
     )
     seeds: Seeds = (0,)
     training: Training = Training()
-    score: Literal["accuracy", "balanced_accuracy", "auc"] = "accuracy"
+    score: Literal["accuracy", "balanced_accuracy", "auc", "r2"] = "accuracy"
     """What the leaderboard and the report judge by."""
+    decision: Decision | None = None
     compute: Compute = Compute()
 
     cures = STUDY_CURES | dict.fromkeys(
@@ -54,7 +56,10 @@ class VerticalStudy(Settings):
     def _dataset_defaults(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return with_defaults(given, dataset_of(given).vertical_defaults)
+        dataset = given.get("dataset")
+        numeric = isinstance(dataset, dict) and dataset.get("task") == "regression"
+        score = {"score": "r2"} if numeric else {}
+        return with_defaults(given, dataset_of(given).vertical_defaults | score)
 
     @property
     def party_counts(self) -> tuple[int, ...]:
@@ -78,6 +83,36 @@ class VerticalStudy(Settings):
             text = f"the data set names {self.party_counts[0]} parties. Remove this key."
             raise problem(text, "parties")
         self.dataset.require_path()
+        return self
+
+    @model_validator(mode="after")
+    def _fits_the_task(self) -> Self:
+        numeric = isinstance(self.dataset, Tables) and self.dataset.task == "regression"
+        if numeric and self.score != "r2":
+            raise problem("needs classes, and the task is regression. Write r2.", "score")
+        if self.score == "r2" and not numeric:
+            raise problem("r2 needs tables with task: regression. Use another score.", "score")
+        for index, defense in enumerate(self.defenses):
+            if numeric and defense.needs_classes:
+                text = f"{defense.name} needs classes, and the task is regression. Remove it."
+                raise problem(text, "defenses", index)
+        return self
+
+    @model_validator(mode="after")
+    def _decision_names_parties(self) -> Self:
+        if not (decision := self.decision):
+            return self
+        if not isinstance(self.dataset, Tables):
+            raise problem("needs a data set of tables. Remove this key.", "decision")
+        partners = decision.partners(self.party_names)
+        for key, names, known in (
+            ("own", decision.own, self.party_names),
+            ("gaps", [name for gap in decision.gaps for name in gap], partners),
+        ):
+            for name in (name for name in names if name not in known):
+                raise problem(f'"{name}" cannot be here. {suggest(name, known)}', "decision", key)
+        if not partners:
+            raise problem("leaves no partner to judge. List fewer parties.", "decision", "own")
         return self
 
     @model_validator(mode="after")

@@ -35,7 +35,7 @@ class HonestParty:
         self, network: nn.Module, training_table: Table, test_table: Table, training: Training
     ) -> None:
         self.network = network
-        self.training_table, self._test_table = training_table, test_table
+        self.training_table, self.test_table = training_table, test_table
         self.encoder = Encoder(network, mixed_precision=training.precision == "bfloat16")
         weights = dict(network.named_parameters())
         self.optimizer = Sgd(weights, training.momentum, training.weight_decay)
@@ -46,7 +46,7 @@ class HonestParty:
         self._sent: Tensor | None = None
 
     def table(self, moment: Moment) -> Table:
-        return self._test_table if moment.phase is Phase.USE else self.training_table
+        return self.test_table if moment.phase is Phase.USE else self.training_table
 
     def embed(self, rows: Tensor, moment: Moment) -> Tensor:
         return self.encode(self.table(moment)[rows], moment)

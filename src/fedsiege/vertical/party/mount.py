@@ -33,7 +33,9 @@ class Mount:
         self.lanes = torch.tensor(list(seeds), device=table.values.device)
         self.goes_on_in_use = False
         """The simulation's choice, for the evaluation in progress."""
-        self._settings, self._party = settings, party
+        self._settings = settings
+        self._training_table = table.of_runs(list(seeds))
+        self._test_table = party.test_table.of_runs(list(seeds))
         self._pass: tuple[Moment, Stream] | None = None
         self._requests: list[Tensor] = []
         """The server's requests in the latest epoch of training."""
@@ -47,13 +49,13 @@ class Mount:
             self._pass = moment, self._begin(moment)
         own = rows.index_select(0, self.lanes)
         return View(
-            table=self._party.table(moment),
+            table=self._test_table if moment.phase is Phase.USE else self._training_table,
             rows=own,
             epoch=moment.epoch,
             epochs=moment.epochs,
             training=moment.training,
             stream=self._pass[1],
-            training_table=self._party.training_table,
+            training_table=self._training_table,
             requested=self._note_request(own, moment),
         )
 
@@ -68,7 +70,7 @@ class Mount:
     def _begin(self, moment: Moment) -> Stream:
         if moment.training:
             self._requests, self._requested = [], None
-        table = self._party.training_table
+        table = self._training_table
         purpose = f"attack/{self.name}/{moment.epoch if moment.training else 'inference'}"
         return Stream(list(self.seeds.values()), purpose, table.values.device, table.dtype)
 
@@ -79,7 +81,7 @@ class Mount:
         if moment.phase is not Phase.QUERY:
             return torch.full_like(rows, moment.training, dtype=torch.bool)
         if self._requested is None:
-            size = (len(rows), len(self._party.training_table.values))
+            size = (len(rows), self._training_table.rows)
             self._requested = rows.new_zeros(size, dtype=torch.bool)
             for earlier in self._requests:
                 self._requested.scatter_(1, earlier, True)

@@ -34,8 +34,8 @@ class Coordinator:
     def __init__(
         self, cell: VerticalCell, setup: Setup, server: Server, labels: Tensor, roster: Roster
     ) -> None:
-        """`labels` are those of the training rows."""
-        self.server, self._labels, self._roster = server, labels, roster
+        """`labels` are those of the training rows, [row] or [run, row]."""
+        self.server, self._labels, self._roster = server, labels.expand(setup.runs, -1), roster
         self._training, self._setup = cell.training, setup
         self._dtype = server.optimizer.parameters[0].dtype
         self._batch_size = batch_size(cell.training, setup.rows)
@@ -68,7 +68,8 @@ class Coordinator:
         cut = batches(self._shuffled_rows(epoch), self._batch_size)
         for done, rows in enumerate(cut):
             embeddings = self._receive(rows, moment).permute(0, 3, 1, 2)
-            batch = Batch(embeddings, rows, self._labels[rows], stream, epoch + done / len(cut))
+            labels = self._labels.gather(1, rows)
+            batch = Batch(embeddings, rows, labels, stream, epoch + done / len(cut))
             lesson, flagged = self._consult(batch)
             self._answer(lesson.gradients)
             yield lesson, flagged, batch.labels
@@ -78,8 +79,8 @@ class Coordinator:
         stream = self._stream("defense/finish")
 
         def query(rows: Tensor) -> Batch:
-            embeddings = self._infer(rows, Phase.QUERY)
-            return Batch(embeddings, rows, self._labels[rows], stream, self._training.epochs)
+            embeddings, labels = self._infer(rows, Phase.QUERY), self._labels.gather(1, rows)
+            return Batch(embeddings, rows, labels, stream, self._training.epochs)
 
         self._begin(Phase.QUERY, self._training.epochs)
         self.defense.finish(self.server, query)

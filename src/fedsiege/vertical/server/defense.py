@@ -4,7 +4,7 @@ A defense sees embeddings, row IDs and labels, and never a party's inputs or who
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 import torch
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from fedsiege.numerics.sgd import Sgd
 from fedsiege.numerics.streams import Stream
 from fedsiege.vertical.server.network import Lesson, Server
+from fedsiege.vertical.task import Regression, Task
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,18 @@ class Setup:
     width: int
     """Of one party's embedding."""
     classes: int
+    """The model's outputs. In regression there is one."""
     rows: int
     """Training rows."""
     images: bool
     clean_epochs: int
+    task: Task = field(default_factory=lambda: Task(2))
+    """For its loss."""
+
+    @property
+    def regression(self) -> bool:
+        """Whether labels are numbers, in standard deviations from their mean, and not classes."""
+        return isinstance(self.task, Regression)
 
     @property
     def runs(self) -> int:

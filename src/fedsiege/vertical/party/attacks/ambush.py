@@ -7,6 +7,10 @@ from fedsiege.settings.vertical.attacks import Ambush
 from fedsiege.vertical.party.attack import Attack, View, flipped, on_share
 
 
+def _nearest(rows: Tensor, real: Tensor) -> Tensor:
+    return real[torch.cdist(rows.flatten(1), real.flatten(1)).argmin(dim=1)]
+
+
 class Ambusher(Attack[Ambush]):
     def inputs(self, inputs: Tensor, view: View) -> Tensor:
         """In `disguise`, it sends the real row nearest to the flipped one, so none looks odd."""
@@ -14,9 +18,6 @@ class Ambusher(Attack[Ambush]):
             return inputs
         changed = flipped(inputs, view, self.settings.c)
         if self.settings.disguise:
-            real = view.training_table.sample()
-            nearest = [
-                torch.cdist(run.flatten(1), real.flatten(1)).argmin(dim=1) for run in changed
-            ]
-            changed = real[torch.stack(nearest)]
+            each = zip(changed, view.training_table.of_each_run(len(changed)), strict=True)
+            changed = torch.stack([_nearest(rows, table.sample()) for rows, table in each])
         return on_share(self.settings.share, changed, inputs, view)

@@ -25,8 +25,15 @@ def clusters(table: Table) -> tuple[Tensor, Tensor]:
 class ClusterSwapper(Attack[ClusterSwap]):
     _clusters: tuple[Tensor, Tensor] | None = None
 
+    def _of_each_run(self, table: Table) -> tuple[Tensor, Tensor]:
+        """The centers and their nearest rows, [2, run, 1, feature]."""
+        own = table.of_each_run(self.runs)
+        found = {table: torch.stack(clusters(table)) for table in set(own)}
+        centers, typical = torch.stack([found[table] for table in own], dim=2).unsqueeze(3)
+        return centers, typical
+
     def inputs(self, inputs: Tensor, view: View) -> Tensor:
-        self._clusters = self._clusters or clusters(view.training_table)
+        self._clusters = self._clusters or self._of_each_run(view.training_table)
         centers, typical = self._clusters
         first, second = ((inputs.flatten(2) - center).square().sum(dim=2) for center in centers)
         swapped = torch.where((first < second).unsqueeze(2), typical[1], typical[0])

@@ -14,6 +14,8 @@ PENALTY = 2.0
 STEPS = 60
 SIGNIFICANT = 2.0
 """A party is left out if that lowers the held-out loss by this many standard errors."""
+LARGEST_ERROR = 3.0
+"""In regression, no held-out row counts as more standard deviations off."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Sample:
     embeddings: Tensor
     labels: Tensor
     classes: int
+    numbers: Tensor | None = None
+    """In regression, the labels that a head predicts."""
 
     def one_hot(self) -> Tensor:
         """[run, class, row]."""
@@ -40,11 +44,17 @@ def logits(head: Tensor, embeddings: Tensor) -> Tensor:
 def fit(sample: Sample, parties: Tensor, steps: int = STEPS) -> Tensor:
     """Logistic regression on the `parties` [run, party]. The others' weights are zero.
 
+    For numbers it is ridge regression, which takes one step.
+
     Böhning's (1992) bound on the Hessian, half the Gram matrix, is the same at every step, so it
     is inverted once. Nesterov's momentum makes up for the bound's slack.
     """
     x, targets = _features(sample.embeddings * parties[:, :, None, None]), sample.one_hot()
     identity = torch.eye(x.shape[1], dtype=x.dtype, device=x.device)
+    if sample.numbers is not None:
+        ridge = torch.linalg.inv_ex(x @ x.mT + PENALTY * identity).inverse
+        head: Tensor = sample.numbers.unsqueeze(1) @ x.mT @ ridge
+        return head
     inverse = torch.linalg.inv_ex(x @ x.mT / 2 + PENALTY * identity).inverse
     whitened = x.mT @ inverse
     head = ahead = x.new_zeros(len(x), sample.classes, x.shape[1])
@@ -57,6 +67,8 @@ def fit(sample: Sample, parties: Tensor, steps: int = STEPS) -> Tensor:
 
 def brier(scores: Tensor, sample: Sample) -> Tensor:
     """Each row's squared error of the probabilities, [run, row]. One bad row cannot dominate."""
+    if sample.numbers is not None:
+        return (scores[:, 0] - sample.numbers).square().clamp(max=LARGEST_ERROR**2)
     return (scores.softmax(dim=1) - sample.one_hot()).square().sum(dim=1)
 
 

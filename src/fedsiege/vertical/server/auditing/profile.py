@@ -35,7 +35,7 @@ class Profile(nn.Module):
         runs, parties, width = setup.runs, setup.parties, setup.width
         self.register_buffer("mean", torch.zeros(runs, parties, width, 1))
         self.register_buffer("scale", torch.ones(runs, parties, width, 1))
-        self.register_buffer("centers", torch.zeros(runs, parties, setup.classes, width))
+        self.register_buffer("centers", torch.zeros(runs, parties, max(2, setup.classes), width))
         self.register_buffer("reach", torch.zeros(runs, parties))
         self.register_buffer("spread", torch.zeros(runs, parties))
         self.register_buffer("agreement", torch.zeros(runs, parties, parties))

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from fedsiege.errors import UserError
-from fedsiege.settings.vertical.defenses import Audit
+from fedsiege.settings.vertical.defenses import HELD_OUT_ROWS, Audit
 from fedsiege.vertical.networks.party_heads import PartyHeads
 from fedsiege.vertical.server.auditing import heads
 from fedsiege.vertical.server.auditing.findings import INFORMATIVE, Findings
@@ -21,10 +21,7 @@ from fedsiege.vertical.server.auditing.memory import RowMemory
 from fedsiege.vertical.server.auditing.profile import Profile
 from fedsiege.vertical.server.defense import Batch, Defense, Setup, Verdict, rows_first, rows_last
 from fedsiege.vertical.server.network import Lesson, Server
-from fedsiege.vertical.task import cross_entropy
 
-HELD_OUT_ROWS = (8, 2048)
-"""The fewest and the most."""
 MISLEADING = -3.0
 """A party that leans away from the true class by this many standard errors is distrusted."""
 LARGEST = 1e6
@@ -53,9 +50,10 @@ class Auditor(Defense):
 
     def __init__(self, settings: Audit, setup: Setup) -> None:
         super().__init__()
-        self.settings = settings
-        fewest, most = HELD_OUT_ROWS
-        self.held = min(most, max(fewest, round(settings.held_out * setup.rows)))
+        self.settings, self._loss, self._regression = settings, setup.task.loss, setup.regression
+        self.checks_inference = settings.checks_inference
+        """Off, a row's answer does not depend on the other rows."""
+        self.held, fewest = settings.rows_held_out(setup.rows), HELD_OUT_ROWS[0]
         if setup.rows < 3 * fewest:
             raise UserError(
                 f"audit needs {3 * fewest} training rows, and the data has {setup.rows}. "
@@ -106,7 +104,7 @@ class Auditor(Defense):
     def _own_gradients(self, sent: Tensor, labels: Tensor) -> Tensor:
         """Teaches each party to predict alone, or it would be of no use once another is removed."""
         sent = sent.detach().requires_grad_()
-        losses = [cross_entropy(logits, labels) for logits in self.own_heads(rows_first(sent))]
+        losses = [self._loss(logits, labels) for logits in self.own_heads(rows_first(sent))]
         return self.descend(torch.stack(losses), sent)[0]
 
     @staticmethod
@@ -117,6 +115,10 @@ class Auditor(Defense):
         """
         best = torch.where(parties, score, -2).amax(dim=1, keepdim=True)
         return parties & (score < least) & (score < best)
+
+    def _classes(self, labels: Tensor) -> Tensor:
+        """The profile knows a numeric label only as under or over its mean."""
+        return (labels > 0).long() if self._regression else labels
 
     @torch.no_grad()
     def finish(self, server: Server, query: Callable[[Tensor], Batch]) -> None:
@@ -130,10 +132,15 @@ class Auditor(Defense):
 
         replay = self.memory.replay(replayed)
         changed = self._failing(replay, self.settings.min_replay, ~self.suspended)
-        trained = self.profile.learn(replayed, labels[:, self.held :])
+        trained = self.profile.learn(replayed, self._classes(labels[:, self.held :]))
         held = replace(
-            trained, embeddings=self.profile.standardized(unseen), labels=labels[:, : self.held]
+            trained,
+            embeddings=self.profile.standardized(unseen),
+            labels=self._classes(labels[:, : self.held]),
         )
+        if self._regression:
+            trained = replace(trained, numbers=labels[:, self.held :])
+            held = replace(held, numbers=labels[:, : self.held])
         information = self.profile.information(held)
         self.profile.confirm(held, information >= INFORMATIVE)
         shifted = self.profile.shifted(held.embeddings)
@@ -167,23 +174,28 @@ class Auditor(Defense):
     def predict(self, server: Server, embeddings: Tensor) -> Tensor:
         sent = _received(embeddings)
         values = self.profile.standardized(sent)
-        checked = self.used & self.audited & self.settings.checks_inference
-        shifted = self.profile.shifted(values) & checked
-        dissents = self.profile.dissents(values, checked)
-        # If several parties look strange, the likelier cause is that the data has changed.
-        strange = shifted | dissents
-        strange &= (strange.sum(dim=1, keepdim=True) == 1) & (checked.sum(1, keepdim=True) > 1)
-        self.set_aside = strange
-        if self._findings:
-            self._findings = replace(
-                self._findings, shifted_in_use=shifted & strange, dissents=dissents & strange
-            )
+        self.set_aside = strange = (
+            self._strange(values) if self.checks_inference else torch.zeros_like(self.used)
+        )
         anyone = strange.any(dim=1, keepdim=True)
         choice = torch.cat([strange, ~anyone], dim=1)
         head = (self.heads * choice[:, :, None, None]).sum(dim=1)
         own = server(self._without_suspended(sent)).mT
         keeps = self.keeps_server & ~anyone.unsqueeze(2)
         return torch.where(keeps, own, heads.logits(head, values)).mT
+
+    def _strange(self, values: Tensor) -> Tensor:
+        checked = self.used & self.audited
+        shifted = self.profile.shifted(values) & checked
+        dissents = self.profile.dissents(values, checked)
+        # If several parties look strange, the likelier cause is that the data has changed.
+        strange = shifted | dissents
+        strange &= (strange.sum(dim=1, keepdim=True) == 1) & (checked.sum(1, keepdim=True) > 1)
+        if self._findings:
+            self._findings = replace(
+                self._findings, shifted_in_use=shifted & strange, dissents=dissents & strange
+            )
+        return strange
 
     def verdicts(self) -> list[list[Verdict]] | None:
         return self._findings.verdicts() if self._findings else None

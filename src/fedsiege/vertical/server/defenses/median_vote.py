@@ -1,4 +1,4 @@
-"""One linear head for each party, and the median of their probabilities."""
+"""One linear head for each party, and the median of their probabilities or their numbers."""
 
 import torch
 from torch import Tensor
@@ -7,14 +7,17 @@ from fedsiege.settings.vertical.defenses import MedianVote
 from fedsiege.vertical.networks.party_heads import PartyHeads
 from fedsiege.vertical.server.defense import Batch, Defense, Setup, nobody
 from fedsiege.vertical.server.network import Lesson, Server
-from fedsiege.vertical.task import cross_entropy
+
+
+def median(values: Tensor) -> Tensor:
+    """Along the first axis."""
+    ordered = values.sort(dim=0).values
+    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
 
 
 def median_vote(logits: Tensor) -> Tensor:
     """The log of each class's median probability, from logits [party, run, row, class]."""
-    ordered = logits.mT.softmax(dim=2).sort(dim=0).values
-    middle = ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]
-    return (middle / 2).clamp(min=1e-30).log().mT
+    return median(logits.mT.softmax(dim=2)).clamp(min=1e-30).log().mT
 
 
 class Vote(Defense):
@@ -22,6 +25,7 @@ class Vote(Defense):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
+        self._loss, self._vote = setup.task.loss, median if setup.regression else median_vote
         self.heads = PartyHeads(
             setup.stream("heads"), setup.runs, setup.parties, setup.width, setup.classes
         )
@@ -29,13 +33,13 @@ class Vote(Defense):
     def train_batch(self, server: Server, batch: Batch) -> tuple[Lesson, Tensor]:
         embeddings = batch.embeddings.detach().requires_grad_()
         each = self.heads(embeddings)
-        losses = torch.stack([cross_entropy(logits, batch.labels) for logits in each], dim=1)
+        losses = torch.stack([self._loss(logits, batch.labels) for logits in each], dim=1)
         (gradients,) = self.descend(losses, embeddings)
-        voted = median_vote(each.detach())
+        voted = self._vote(each.detach())
         return Lesson(voted, losses.detach().mean(dim=1), gradients), nobody(embeddings)
 
     def predict(self, server: Server, embeddings: Tensor) -> Tensor:
-        return median_vote(self.heads(embeddings))
+        return self._vote(self.heads(embeddings))
 
 
 def build(settings: MedianVote, setup: Setup) -> Defense:

@@ -16,8 +16,9 @@ from sklearn.preprocessing import StandardScaler
 
 import fedsiege as package
 from builders import ROOT, carry_out, fedsiege, plan_of
-from fedsiege.assess import assessment, party_files, prediction
+from fedsiege.decisions import assessment, party_files, prediction
 from fedsiege.errors import UserError
+from fedsiege.models.choice import Wish, choose
 from fedsiege.pipeline.scheduler import Scheduler
 from fedsiege.report.results import build
 
@@ -50,8 +51,10 @@ def trained(folder, store, **settings):
 
 
 def predicted(store, key, *files, test_rows=False):
-    chosen = prediction.choose_run(Path("out"), store.root, None, None, key)
-    lines = prediction.predict(chosen, files, {}, [], test_rows, Path("p.csv"))
+    chosen = choose(Path("out"), store.root, Wish(key=key, test_rows=test_rows))
+    lines = prediction.predict(
+        chosen, files, prediction.Options(test_rows=test_rows), Path("p.csv")
+    )
     return pd.read_csv("p.csv", dtype={"customer_id": str}).set_index("customer_id"), lines
 
 
@@ -68,7 +71,7 @@ def test_the_tutorial(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert "audit holds best" in done.stdout
+    assert "shop: take it." in done.stdout
     assert "runs, all finished" in done.stderr
     out = tmp_path / "examples/tutorial/out"
     new = text(FILES / "bank_new.csv").customer_id.tolist()
@@ -247,16 +250,18 @@ def test_assess_leaves_an_input_with_a_results_name_alone(folder):
 
 @pytest.mark.slow
 def test_no_result_can_take_an_inputs_place(folder, store):
-    trained(folder, store, attacks=["none", "sign_flip"], defenses=["none", "oracle", "audit"])
+    grid = {"attacks": ["none", "sign_flip"], "defenses": ["none", "oracle", "audit"]}
+    trained(folder, store, decision={"own": "bank", "repeats": 1}, **grid)
     names = {file.name for file in folder.glob("out/[!.]*")}
-    assert names > {"data.csv", "leaderboard.csv", "report.html"}
+    assert names > {"data.csv", "leaderboard.csv", "report.html", "models.csv", "verdict.json"}
     Path("study.yaml").unlink()
     for name in sorted(names | {"study.yaml"}):
         shutil.copy("shop.csv", name)
         before = contents(folder)
-        for shop, labels in ((name, None), ("shop.csv", Path(name))):
+        for files in ({"shop": name}, {"shop": "shop.csv", "label_file": name}):
+            paths = {role: Path(own) for role, own in ({"bank": "bank.csv"} | files).items()}
             with pytest.raises(UserError, match=f"{name}: is an input"):
-                assessment.write_study(["bank.csv", f"shop={shop}"], labels, {}, {}, 1, folder)
+                assessment.write_study(assessment.Question(paths, {}), folder)
         assert contents(folder) == before
         Path(name).unlink()
 

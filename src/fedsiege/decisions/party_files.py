@@ -1,14 +1,17 @@
-"""Says whose each file on a command line is."""
+"""Says whose each file on a command line is, and how it is to be read."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from fedsiege.errors import UserError
+from fedsiege.errors import UserError, suggest
+from fedsiege.settings.files import wording
 from fedsiege.settings.table_files import LABELS, SHARED, TableFile, Tables
 
-_FLAGS = {"files": "FILES", "id": "--id", "label": "--label", "label_file": "--label-file"}
+ReadingFlags = Mapping[str, Sequence[str]]
+"""For each of a file's settings, values for all files or, as `NAME=VALUE`, for one."""
+_FLAGS = {"files": "FILES", "group_by": "--group", "types": "--type", "own": "--trust"}
 
 
 def named_files(arguments: Sequence[str]) -> dict[str, Path]:
@@ -39,9 +42,9 @@ def from_flags(error: ValidationError) -> UserError:
     """Words a mistake in settings that came from the command line."""
     found = error.errors()[0]
     keys = [*found["loc"], *found.get("ctx", {}).get("place", ())]
-    own = [str(key) for key in keys if key in ("encoding", "decimal", "separator", "header_row")]
+    own = [str(key) for key in keys if key in TableFile.model_fields]
     key = own[-1] if own else str(keys[0]) if keys else "files"
-    text = found["msg"].replace("write align: position", "use --by-position")
+    text = wording(found).replace("write align: position", "use --by-position")
     return UserError(f"{_FLAGS.get(key, '--' + key.replace('_', '-'))}: {text}")
 
 
@@ -65,19 +68,58 @@ def roles(files: Mapping[str, Path], trained: Tables, used: Sequence[str]) -> di
             f"{', '.join(trained.parties)}. Say whose file this is: "
             f"{trained.parties[0]}={files[strangers[0]]}"
         )
-    if missing:
-        raise UserError(f"The model needs a file from {', '.join(missing)}. Add it.")
     return assigned
 
 
+def whose(name: str, files: Mapping[str, Path]) -> str | None:
+    """The role that a party's name or a file's name stands for."""
+    alike = (role for role, path in files.items() if name in (path.stem, path.name))
+    return name if name in files else next(alike, None)
+
+
+def readings(flags: ReadingFlags, files: Mapping[str, Path]) -> dict[str, dict[str, object]]:
+    """Each file's settings, by its role."""
+    found: dict[str, dict[str, object]] = {role: {} for role in files}
+    for key, values in flags.items():
+        for value in values:
+            name, sign, own = value.partition("=")
+            if sign and own and (role := whose(name, files)):
+                found[role][key] = own
+            elif sign and name and key != "sheet":
+                hint = suggest(name, files)
+                raise UserError(f'--{key.replace("_", "-")}: there is no party "{name}". {hint}')
+            else:
+                found = {role: {key: value} | settings for role, settings in found.items()}
+    return found
+
+
+def ids(flags: Sequence[str], files: Mapping[str, Path]) -> tuple[list[str], dict[str, list[str]]]:
+    """The ID's columns, and the names that some files have for them.
+
+    Those are given as `NAME=COLUMN`, or where there are several flags also as `NAME.COLUMN`.
+    """
+    shared, own = [], dict[str, list[str]]()
+    for flag in flags:
+        parts = (flag.partition(sign) for sign in ("=." if flags[1:] else "="))
+        named = ((whose(name, files), column) for name, _, column in parts if column)
+        if found := next(((role, column) for role, column in named if role), None):
+            own.setdefault(found[0], []).append(found[1])
+        else:
+            shared.append(flag)
+    shared = shared or next(iter(own.values()), [])
+    return shared, {role: columns for role, columns in own.items() if columns != shared}
+
+
 def as_in_training(
-    files: Mapping[str, Path], trained: Tables, reading: Mapping[str, object]
+    files: Mapping[str, Path], trained: Tables, flags: ReadingFlags
 ) -> dict[str, TableFile]:
-    """Each file is read as that of its role was, unless `reading` says otherwise."""
-    earlier = trained.sources()
+    """Each file is read as that of its role was, unless a flag says otherwise."""
+    earlier, reading = trained.sources(), readings(flags, files)
     try:
         return {
-            role: TableFile.model_validate({**earlier[role].model_dump(), **reading, "path": path})
+            role: TableFile.model_validate(
+                earlier[role].model_dump() | reading[role] | {"path": path}
+            )
             for role, path in files.items()
         }
     except ValidationError as error:

@@ -1,0 +1,52 @@
+"""`verdict.json`: the label holder's decision, for programs. Scores and gains are fractions."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from fedsiege.analysis.assessment import Assessment, Partner
+from fedsiege.analysis.statistics import Estimate
+from fedsiege.plan.graph import FORMAT
+
+NAME = "verdict.json"
+
+
+def _gain(estimate: Estimate | None) -> dict[str, float] | None:
+    if estimate is None:
+        return None
+    return {"gain": estimate.mean, "low": estimate.low, "high": estimate.high}
+
+
+def _partner(partner: Partner, rows: int) -> dict[str, Any]:
+    value = partner.value
+    return {
+        **(_gain(value.gain) or {}),
+        "verdict": value.verdict,
+        "advice": value.advice,
+        "doubt": value.doubt,
+        "rows_needed": value.rows_needed(rows),
+        "coverage": partner.rows / rows,
+        "covered": _gain(value.covered),
+        "boosting": _gain(value.boosting),
+        "leaks": partner.leaks,
+        "risk": partner.risk and asdict(partner.risk),
+    }
+
+
+def text(found: Assessment) -> str:
+    network, boosting = found.network, found.boosting
+    content = {
+        "format": FORMAT,
+        "label": found.dataset.label,
+        "rows": found.rows,
+        "score": found.score,
+        "min_gain": found.partners[0].value.min_gain,
+        "alone": network.alone.mean,
+        "together": network.together.mean,
+        "together_margin": network.together.margin,
+        "boosting": {"alone": boosting.alone.mean, "together": boosting.together.mean},
+        "mae": found.errors and dict(zip(("alone", "together"), found.errors, strict=True)),
+        "defense": found.defense and found.defense[0],
+        "partners": {partner.name: _partner(partner, found.rows) for partner in found.partners},
+    }
+    return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"

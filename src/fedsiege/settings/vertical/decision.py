@@ -1,0 +1,32 @@
+"""What a study on tables needs to give a verdict on each partner."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from fedsiege.settings.fields import Count, Number, Settings
+from fedsiege.settings.table_files import Names
+
+MAX_GAPS = 32
+
+
+class Decision(Settings):
+    own: Names = ()
+    """The label holder's parties. Every other party is a partner."""
+    repeats: Annotated[Count, Field(le=20)] = 3
+    """Rounds of cross-validation, or seeds on a single split."""
+    min_gain: Annotated[Number, Field(gt=0, lt=1)] = 0.01
+    """The least gain that is worth having."""
+    gaps: Annotated[tuple[Names, ...], Field(max_length=MAX_GAPS)] = ()
+    """Sets of partners that some rows lack. The planner reads no data, so it must be told."""
+
+    def partners(self, parties: Sequence[str]) -> list[str]:
+        return [party for party in parties if party not in self.own]
+
+    def absences(self, parties: Sequence[str]) -> list[tuple[str, ...]]:
+        """The partners that each model does without, from none of them to all."""
+        partners = self.partners(parties)
+        sets = [{*gap, extra} for gap in ((), *self.gaps, partners) for extra in (None, *partners)]
+        ordered = (tuple(partner for partner in partners if partner in own) for own in sets)
+        return sorted(dict.fromkeys(ordered), key=len)

@@ -1,0 +1,24 @@
+"""A stored partition as the trainer takes it."""
+
+from collections.abc import Mapping
+
+import torch
+
+from fedsiege.data.arrays import Array
+from fedsiege.numerics.streams import CPU
+from fedsiege.settings.vertical.cell import VerticalCell
+from fedsiege.store.records import Record
+from fedsiege.vertical.split_data import SplitData
+from fedsiege.vertical.task import Regression, Task
+from fedsiege.worker.stored_tensors import as_tensors
+
+
+def split_data(
+    partition: Record, arrays: Mapping[str, Array], cell: VerticalCell, device: torch.device = CPU
+) -> SplitData:
+    facts = partition.result
+    target = facts.get("target")
+    task = Regression(scale=target["scale"]) if target else Task(len(facts["classes"]))
+    return SplitData.on_device(
+        as_tensors(arrays), task, facts["input_range"], device, cell.training.precision
+    )
