@@ -2,7 +2,7 @@
 # Give each new attack, defense, network and reader a place here.
 suite: probes
 suites:
-  probes: [attacks, defenses, readings, precise, narrow, strips, mixed, pictures, kernels, joined, folded, numeric, plugins, methods, poster, faces]
+  probes: [attacks, defenses, readings, precise, narrow, strips, mixed, pictures, kernels, joined, folded, numeric, plugins, series, methods, poster, faces]
 studies:
   attacks:
     dataset: {name: bcw, input_range: [-3, 3]}
@@ -104,6 +104,11 @@ studies:
     attackers: [A]
     defenses: [{name: custom, file: extensions/clip.py, options: {bound: 2}}]
     training: {epochs: 2}
+  series:
+    dataset: {name: arrays, files: {sensor: sensor.npz, shop: shop.npz}, labels: labels.npz}
+    networks: {sensor: {name: custom, file: extensions/recurrent.py}}
+    server: extensions/recurrent.py
+    training: {epochs: 2, optimizer: adam}
   methods:
     kind: personalized
     dataset: digits

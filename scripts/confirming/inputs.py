@@ -18,8 +18,15 @@ def write_inputs(folder: Path, examples: Path) -> None:
     random = np.random.default_rng(0)
     _pictures(folder / "pictures", random)
     _faces(folder / "faces", random)
+    _arrays(folder, random)
     torch.manual_seed(0)
     save_file(mobilenet_v2().state_dict(), folder / "weights.safetensors")
+
+
+def _arrays(folder: Path, random: np.random.Generator) -> None:
+    sensor, shop = random.normal(size=(90, 5, 2)), random.normal(size=(90, 3))
+    for name, rows in (("sensor", sensor), ("shop", shop), ("labels", sensor[:, -1, 0] > 0)):
+        np.savez(folder / f"{name}.npz", train=rows[:60], test=rows[60:])
 
 
 def _noise(file: Path, shape: tuple[int, int], random: np.random.Generator) -> None:

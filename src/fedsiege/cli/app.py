@@ -18,7 +18,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (assess.assess, predict.predict, studies.run, studies.plan, studies.init):
+for command in (
+    assess.assess,
+    predict.predict,
+    predict.export,
+    studies.run,
+    studies.plan,
+    studies.init,
+):
     app.command()(command)
 app.command("list")(catalog.show)
 app.add_typer(store.app, name="store")

@@ -53,3 +53,27 @@ def predict(
     options = prediction.Options(reading, code or (), test_rows, threshold)
     for line in prediction.predict(choice, files, options, out):
         print(line)
+
+
+def export(
+    results: Results,
+    out: Annotated[Path, typer.Option(help="The folder for the ONNX files.")],
+    defense: Defense = None,
+    seed: Seed = None,
+    key: Key = None,
+    code: Code = None,
+    store: StoreOfResults = None,
+) -> None:
+    """Write each party's part of a model and the server's as ONNX, with the preprocessing."""
+    from fedsiege.errors import UserError
+    from fedsiege.models import onnx_files
+    from fedsiege.models.choice import Wish, choose
+    from fedsiege.models.predictor import Predictor
+    from fedsiege.report import manifest
+
+    if (out / "results.csv").exists() or (out / "report.html").exists():
+        raise UserError(f"{out}: holds results. Give the model its own folder, such as {out}/onnx.")
+    choice = choose(results, store, Wish(defense, seed, key))
+    files = onnx_files.files(Predictor(choice, code or ()))
+    manifest.replace_files(out, files, choice.run.key)
+    print(f"Run {choice.run.key}: {choice.title}.\nWrote {', '.join(files)} to {out}")

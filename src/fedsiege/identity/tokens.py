@@ -22,6 +22,7 @@ MODULES = {
     "data.download_weights": "fedsiege.worker.download_weights",
     "data.share_features": "fedsiege.worker.share_features",
     "data.join_tables": "fedsiege.worker.join_tables",
+    "data.read_arrays": "fedsiege.worker.read_arrays",
     "data.share_rows": "fedsiege.worker.share_rows",
     "vertical.train": "fedsiege.worker.train_vertical",
     "vertical.compare": "fedsiege.worker.compare_models",

@@ -63,4 +63,10 @@ def plain(stacked: nn.Module) -> nn.Module:
             for layer in network.modules():
                 _with_tensors_of(layer, layer)
             return network
+        case custom.Looped():
+            network = copy.deepcopy(stacked.template[0])
+            tensors = dict((*network.named_parameters(), *network.named_buffers()))
+            for name, value in stacked.of_run(0).items():
+                tensors[name].data = value.detach().clone()
+            return network
     raise TypeError(f"{type(stacked).__name__} has no plain twin")

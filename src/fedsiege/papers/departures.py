@@ -31,7 +31,9 @@ _POSTER_NAMES = {
 def _vertical_setup(study: VerticalStudy) -> dict[str, Any]:
     training = study.training.until(study.training.epochs)
     cell = next(entries(study)).cell.model_copy(update={"training": training})
-    return flatten(cell.model_dump(mode="json", include={"dataset", "network", "training"}))
+    setup = flatten(cell.model_dump(mode="json", include={"dataset", "network", "training"}))
+    setup |= {f"networks.{name}": own.describe() for name, own in study.networks.items()}
+    return setup | ({"server": study.server.describe()} if study.server else {})
 
 
 def _personalized_setup(study: PersonalizedStudy) -> dict[str, Any]:
@@ -43,7 +45,7 @@ def departures(study: Study) -> str:
     """Empty for a study with the paper's data set, networks and training."""
     name = study.dataset.name
     if isinstance(study, VerticalStudy):
-        if name == "tables":
+        if study.dataset.parties:
             return ""
         if name not in ("bcw", "cifar10"):
             return f"The paper does not use this data set ({name})."

@@ -11,16 +11,21 @@ ATTACKED_MODELS = ("victims", "surrogate", "without_")
 """The parents of an evaluation whose networks it runs."""
 
 
+def _networks(cell: Settings) -> list[str]:
+    each = [cell["network"], *cell.get("networks", ()), *filter(None, [cell.get("server")])]
+    return list(dict.fromkeys(f"network/{own['name']}" for own in each))
+
+
 def components(task: str, settings: Settings, models: Iterable[Settings] = ()) -> tuple[str, ...]:
     """`models` are the settings of an evaluation's `ATTACKED_MODELS`."""
     used = []
     if task == "data.download":
         used = [f"reader/{DATASETS[settings['name']].reader}"]
     elif task == "vertical.train":
-        roles = ["network", "defense", *(["attack"] if settings["attackers"] else [])]
-        used = [f"{role}/{settings[role]['name']}" for role in roles]
+        roles = ["defense", *(["attack"] if settings["attackers"] else [])]
+        used = [*_networks(settings), *(f"{role}/{settings[role]['name']}" for role in roles)]
     elif task == "vertical.compare":
-        used = [f"network/{model['network']['name']}" for model in models]
+        used = [network for model in models for network in _networks(model)]
     elif task == "personalized.train":
         used = [f"classifier/{settings['network']['name']}"]
     elif task == "personalized.evaluate":

@@ -30,12 +30,12 @@ def add_source(graph: Graph, dataset: DataSource) -> str:
     return graph.add(step)
 
 
-def tables_step(graph: Graph, dataset: Tables, whole: bool) -> Step:
-    """A user's tables are joined and shared out in one node, since a store holds no text.
+def files_step(graph: Graph, dataset: DataSource, whole: bool) -> Step:
+    """Data that comes shared out is read in one node, since a store holds no text.
 
-    Its seed chooses the fold. With `whole`, every row trains.
+    For tables, its seed chooses the fold, and with `whole` every row trains.
     """
-    paths = {role: file.path or Path() for role, file in dataset.sources().items()}
+    paths, is_tables = dataset.paths(), isinstance(dataset, Tables)
     settings = {
         "dataset": dataset.model_dump(mode="json"),
         "parties": dataset.parties,  # in order, which the digest of a mapping ignores
@@ -43,11 +43,11 @@ def tables_step(graph: Graph, dataset: Tables, whole: bool) -> Step:
     }
     return Step(
         stage="partition",
-        task="data.join_tables",
+        task="data.join_tables" if is_tables else "data.read_arrays",
         settings=settings | ({"whole": True} if whole else {}),
-        title="tables",
+        title=dataset.name,
         stack=tuple(paths.values()),
-        seconds=0.1 if dataset.folds else 1,
+        seconds=0.1 if isinstance(dataset, Tables) and dataset.folds else 1,
         per_job=FOLDS_PER_JOB,
         files={role: str(path) for role, path in paths.items()},
     )

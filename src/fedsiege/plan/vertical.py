@@ -6,7 +6,7 @@ from typing import Literal
 
 from fedsiege.papers.cc_vfed import cell_of
 from fedsiege.plan.graph import Graph, Row, Stage, Step
-from fedsiege.plan.sources import add_source, tables_step
+from fedsiege.plan.sources import add_source, files_step
 from fedsiege.settings.table_files import Tables
 from fedsiege.settings.vertical.attacks import ActiveAttack
 from fedsiege.settings.vertical.cell import FeatureSplit, VerticalCell
@@ -27,9 +27,8 @@ LONE_COST = 20
 
 def epoch_seconds(cell: VerticalCell) -> float:
     """A rough cost on one CPU core, fitted to the suites' times in docs/performance.md."""
-    if isinstance(cell.dataset, Tables):
+    if paths := set(cell.dataset.paths().values()):
         # The planner does not read them. Time goes with the rows, which the smallest tells best.
-        paths = {file.path for file in cell.dataset.sources().values() if file.path}
         sizes = [path.stat().st_size for path in paths]
         return cell.parties * (0.011 + 8e-8 * min(*sizes, sum(sizes) / cell.parties))
     rows = getattr(cell.dataset, "train_rows", None) or cell.dataset.rows
@@ -37,7 +36,7 @@ def epoch_seconds(cell: VerticalCell) -> float:
         layers = 6 * cell.network.blocks + 1
         return rows * layers * (1.5e-7 * cell.dataset.pixels + 6.5e-5 * cell.parties)
     defended = not isinstance(cell.defense, NoDefense)
-    return rows * cell.parties * (3.8e-6 if defended else 2.8e-6)
+    return rows * (cell.parties * (3.8e-6 if defended else 2.8e-6) + 2e-10 * cell.weights())
 
 
 def _runs_per_job(cell: VerticalCell, gpu: bool) -> int:
@@ -45,14 +44,14 @@ def _runs_per_job(cell: VerticalCell, gpu: bool) -> int:
         return RESNET_RUNS_PER_GPU_JOB if gpu else 1
     if cell.trains_alone:
         return LONE_RUNS_PER_JOB
-    return TABLE_RUNS_PER_JOB if isinstance(cell.dataset, Tables) and not gpu else MLP_RUNS_PER_JOB
+    return TABLE_RUNS_PER_JOB if cell.dataset.parties and not gpu else MLP_RUNS_PER_JOB
 
 
 def _lanes(cell: VerticalCell, gpu: bool) -> int:
     """What the worker will probably pad a stack to. It does not pad those of large tables."""
     if gpu or cell.trains_alone:
         return 1
-    large = isinstance(cell.dataset, Tables) and epoch_seconds(cell) > LARGE_EPOCH_SECONDS
+    large = cell.dataset.parties and epoch_seconds(cell) > LARGE_EPOCH_SECONDS
     return LARGE_TABLE_LANES if large else MLP_LANES
 
 
@@ -104,8 +103,8 @@ class Runs:
         dataset = self._study.dataset
         fold = seed if isinstance(dataset, Tables) and dataset.folds and not whole else None
         if (parties, fold, whole) not in self._partitions:
-            if isinstance(dataset, Tables):
-                key = self._graph.add(tables_step(self._graph, dataset, whole), fold)
+            if dataset.parties:
+                key = self._graph.add(files_step(self._graph, dataset, whole), fold)
             else:
                 key = _add_partition(self._graph, FeatureSplit(dataset=dataset, parties=parties))
             self._partitions[parties, fold, whole] = key

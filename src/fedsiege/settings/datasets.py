@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, ValidationInfo, model_validator
 
+from fedsiege.settings.array_files import Arrays
 from fedsiege.settings.fields import ByName, InputRange, Whole, alternatives, locate, problem
 from fedsiege.settings.source import PAPER_IMAGE_TRAINING, DataSource
 from fedsiege.settings.table_files import Tables
@@ -143,7 +144,9 @@ class Images(ImageFiles):
             raise problem("say where the images are: {name: images, path: ...}.", "dataset")
 
 
-Dataset = Annotated[Bcw | Digits | Cifar10 | Images | Tables, Field(discriminator="name"), ByName]
+Dataset = Annotated[
+    Bcw | Digits | Cifar10 | Images | Tables | Arrays, Field(discriminator="name"), ByName
+]
 ImageDataset = Annotated[Digits | Cifar10 | CelebA | Images, Field(discriminator="name"), ByName]
 
 DATASETS: dict[str, type[DataSource]] = alternatives(Dataset) | alternatives(ImageDataset)

@@ -34,6 +34,19 @@ class DataSource(Named):
         """What a personalized study on this data sets otherwise than the poster."""
         return {}
 
+    @property
+    def parties(self) -> tuple[str, ...]:
+        """Their names, if the data comes shared out."""
+        return ()
+
+    @property
+    def is_regression(self) -> bool:
+        return False
+
+    def paths(self) -> dict[str, Path]:
+        """The files of data that comes shared out, by role."""
+        return {}
+
     def location(self) -> Path | None:
         """Where the data lies on this machine. None if it has to be downloaded."""
         if not self.bundled:

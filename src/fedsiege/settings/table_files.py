@@ -203,6 +203,13 @@ class Tables(DataSource):
         return tuple(self.files or self.groups)
 
     @property
+    def is_regression(self) -> bool:
+        return self.task == "regression"
+
+    def paths(self) -> dict[str, Path]:
+        return {role: file.path or Path() for role, file in self.sources().items()}
+
+    @property
     def is_original(self) -> bool:
         """Whether format 1 knew all of these settings. Its partitions hold a fixed set of facts."""
         return self.model_dump().keys() <= _ORIGINAL_KEYS

@@ -10,6 +10,7 @@ from fedsiege.identity.tokens import code_of, former_code_of, module_of
 from fedsiege.plan.components import ATTACKED_MODELS, components
 from fedsiege.plan.graph import Row
 from fedsiege.plan.planner import Plan
+from fedsiege.settings.vertical.cell import plugin_settings
 from fedsiege.store import records
 from fedsiege.store.records import DamagedFile, Record
 from fedsiege.store.store import SUFFIX, Store
@@ -82,7 +83,7 @@ def surplus(store: Store, plans: Sequence[Plan]) -> Surplus:
 
 def _plugins(settings: dict[str, object]) -> set[str]:
     """The digests of the user's code that these settings name."""
-    return {own["code"] for own in settings.values() if isinstance(own, dict) and "code" in own}
+    return {own["code"] for own in plugin_settings(settings).values()}
 
 
 def _is_current(record: Record, settings: dict[str, dict[str, object]], plugins: set[str]) -> bool:

@@ -12,7 +12,9 @@ from torch import Tensor
 from fedsiege.numerics.loading import require_tensors
 from fedsiege.numerics.sgd import Sgd
 from fedsiege.numerics.streams import Stream
+from fedsiege.settings.fields import Named
 from fedsiege.settings.vertical.cell import PARTY_NAMES, VerticalCell
+from fedsiege.vertical import schedule
 from fedsiege.vertical.party.adversary import Adversary
 from fedsiege.vertical.party.honest import HonestParty
 from fedsiege.vertical.server.coordinator import Coordinator, Roster
@@ -41,8 +43,8 @@ class Snapshot(Enum):
     """Those that predictions need."""
 
 
-def network_module(cell: VerticalCell) -> ModuleType:
-    return import_module(f"fedsiege.vertical.networks.{cell.network.name}")
+def network_module(settings: Named) -> ModuleType:
+    return import_module(f"fedsiege.vertical.networks.{settings.name}")
 
 
 class SplitModel:
@@ -67,20 +69,25 @@ class SplitModel:
     def _party(self, index: int, name: str) -> HonestParty:
         cell, data = self._cell, self._data
         table, stream = data.train.tables[index], Stream(self._seeds, f"weights/{name}")
-        network = network_module(cell).party(cell.network, table.row_shape, stream)
+        settings = cell.party_networks[index]
+        network = network_module(settings).party(settings, table.row_shape, stream)
         network.to(data.device, data.dtype)
         return HonestParty(network, table, data.test.tables[index], cell.training)
 
     def _server(self) -> Server:
-        cell, data, module = self._cell, self._data, network_module(self._cell)
-        joined, stream = (
-            cell.parties * cell.network.embedding,
-            Stream(self._seeds, "weights/server"),
-        )
-        network = module.server(joined, data.task.outputs, cell.activation, stream)
-        weights = dict(network.to(data.device, data.dtype).named_parameters())
-        optimizer = Sgd(weights, cell.training.momentum, cell.training.weight_decay)
-        return Server(network, optimizer, module.LOG_SOFTMAX, data.task.loss)
+        cell, data, module = self._cell, self._data, network_module(self._cell.network)
+        width, stream = cell.network.embedding, Stream(self._seeds, "weights/server")
+        if cell.server:
+            shape = (cell.parties, width)
+            network = network_module(cell.server).own_server(
+                cell.server, shape, data.task.outputs, stream
+            )
+        else:
+            network = module.server(
+                cell.parties * width, data.task.outputs, cell.activation, stream
+            )
+        optimizer = schedule.optimizer(cell.training, network.to(data.device, data.dtype))
+        return Server(network, optimizer, module.LOG_SOFTMAX and not cell.server, data.task.loss)
 
     def _setup(self) -> Setup:
         return Setup(

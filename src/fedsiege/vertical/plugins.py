@@ -3,22 +3,44 @@
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor
 
 from fedsiege.errors import UserError
 from fedsiege.identity.digests import plugin_digest
+from fedsiege.identity.neighbors import code_with_neighbors, neighbors
 from fedsiege.settings.vertical.plugin import Plugin
+
+
+class _Beside:
+    """Finds the modules that lie beside a plug-in, without putting its folder on `sys.path`."""
+
+    folders: ClassVar[dict[str, str]] = {}
+
+    @classmethod
+    def find_spec(cls, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [cls.folders[name]]) if name in cls.folders else None
+
+    @classmethod
+    def serve(cls, file: Path) -> None:
+        """Another plug-in's module of the same name gives way."""
+        names = neighbors(file)
+        for loaded in [own for own in sys.modules if own.partition(".")[0] in names]:
+            del sys.modules[loaded]
+        cls.folders |= dict.fromkeys(names, str(file.parent))
+        if names and cls not in sys.meta_path:
+            sys.meta_path.append(cls)
 
 
 @cache
 def _run_file(file: Path, code: str) -> ModuleType:
     try:
         source = file.read_bytes()
-        unchanged = plugin_digest(source) == code
+        unchanged = code in (code_with_neighbors(file), plugin_digest(source))
     except (OSError, SyntaxError, ValueError):
         unchanged = False
     if not unchanged:
@@ -27,6 +49,7 @@ def _run_file(file: Path, code: str) -> ModuleType:
     name = f"_custom_{code}"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(file)
+    _Beside.serve(file)
     exec(compile(source, file, "exec"), module.__dict__)
     return module
 

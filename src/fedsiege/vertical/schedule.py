@@ -1,10 +1,11 @@
-"""The batches and the learning rate of vertical training, which every side can work out alone."""
+"""The batches, optimizer and rate of vertical training, which every side can work out alone."""
 
 import math
 
-from torch import Tensor
+from torch import Tensor, nn
 
-from fedsiege.numerics.sgd import stepped_rate
+from fedsiege.numerics.adam import Adam
+from fedsiege.numerics.sgd import Sgd, stepped_rate
 from fedsiege.settings.vertical.cell import Training
 
 BATCHES_PER_EPOCH = 48
@@ -27,3 +28,8 @@ def batches(rows: Tensor, size: int) -> list[Tensor]:
 
 def learning_rate(training: Training, epoch: int) -> float:
     return stepped_rate(training.learning_rate, training.milestones, epoch)
+
+
+def optimizer(training: Training, network: nn.Module) -> Sgd:
+    kind = Adam if training.optimizer == "adam" else Sgd
+    return kind(dict(network.named_parameters()), training.momentum, training.weight_decay)

@@ -29,8 +29,7 @@ def _network(
     store: Store, node: Node, absent: str, partition: Record, arrays: Mapping[str, Array]
 ) -> Array:
     record, weights = store.read(node.parents[f"without_{absent}"])
-    own = {role: record.settings[role] | {"file": file} for role, file in node.files.items()}
-    cell = VerticalCell.model_validate(record.settings | own)
+    cell = VerticalCell.with_files(record.settings, node.files)
     data = split_data(partition, arrays, cell)
     model = SplitModel([Run(cell, record.seed or 0)], data)
     with loading(store.file(record.key)):

@@ -74,8 +74,7 @@ def carry_out(work: Assignment) -> None:
     partitions = {key: work.store.record(key) for key in {n.parents["data"] for n in work.nodes}}
     groups: dict[tuple[str, VerticalCell], list[tuple[Node, Run]]] = defaultdict(list)
     for node in work.nodes:
-        own = {role: node.settings[role] | {"file": file} for role, file in node.files.items()}
-        run = Run(VerticalCell.model_validate(node.settings | own), node.seed or 0)
+        run = Run(VerticalCell.with_files(node.settings, node.files), node.seed or 0)
         shape = _shape(partitions[node.parents["data"]], run.cell)
         groups[shape, run.cell.clean()].append((node, run))
     for (_, cell), members in groups.items():

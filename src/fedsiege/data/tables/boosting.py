@@ -39,7 +39,7 @@ def features(
     targets = [labels] if labels.dtype.kind == "f" else [labels == c for c in np.unique(labels)[1:]]
     folds, encoder = np.arange(len(train)) % FOLDS, TargetEncoder(target_type="continuous")
     trained, held = [train[:, kept]], [test[:, kept]]
-    for target in targets:
+    for target in (own.astype(float) for own in targets):
         means = np.empty(fitted.shape)
         for own in (folds == fold for fold in range(FOLDS)):  # so that no row sees its own label
             means[own] = encoder.fit(fitted[~own], target[~own]).transform(fitted[own])

@@ -9,7 +9,7 @@ from fedsiege.data.tables.labels import Labels
 GIVES_AWAY = 0.94
 """A balanced accuracy, or an R² of the label's ranks, that one honest column seldom reaches."""
 ROWS_PER_CLASS = 1000
-MIN_ROWS = 20
+FEWEST_TESTED = 20
 
 
 class LeakTest:
@@ -28,7 +28,7 @@ class LeakTest:
         from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
         truth = self._labels[self._tested]
-        if len(truth) < MIN_ROWS or len(set(truth)) < 2:
+        if len(truth) < FEWEST_TESTED or len(set(truth)) < 2:
             return 0.0
         if self._classes:
             leaves = 2 * self._classes

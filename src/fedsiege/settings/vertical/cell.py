@@ -1,7 +1,10 @@
 """One cell of a vertical study: every setting that decides a run, but its seed."""
 
+from collections.abc import Mapping
+from copy import deepcopy
+from pathlib import Path
 from string import ascii_uppercase
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -16,10 +19,11 @@ from fedsiege.settings.fields import (
     Positive,
     Settings,
     Whole,
+    added_later,
 )
 from fedsiege.settings.vertical.attacks import AttackSettings, NoAttack
 from fedsiege.settings.vertical.defenses import DefenseSettings, NoDefense
-from fedsiege.settings.vertical.networks import NetworkSettings
+from fedsiege.settings.vertical.networks import CustomServer, NetworkSettings
 from fedsiege.settings.vertical.plugin import Plugin
 
 PARTY_NAMES = ascii_uppercase
@@ -42,11 +46,19 @@ class Training(Settings):
     milestones: Annotated[tuple[Count, ...], OneOrMany, Distinct] = (50, 85)
     """The learning rate falls tenfold once each of these many epochs has finished."""
     precision: Literal["float32", "bfloat16", "float64"] = "float32"
+    optimizer: Literal["sgd", "adam"] = added_later("sgd")
+    """For Adam, `momentum` is the first beta."""
 
     def until(self, epochs: int) -> Self:
         """The same training, stopped after `epochs`, without the milestones it never reaches."""
         reached = tuple(sorted(epoch for epoch in self.milestones if epoch < epochs))
         return self.model_copy(update={"epochs": epochs, "milestones": reached})
+
+
+def plugin_settings(cell: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """`VerticalCell.plugins`, of stored settings."""
+    parts = {**cell, **{f"networks.{n}": own for n, own in enumerate(cell.get("networks", ()))}}
+    return {role: own for role, own in parts.items() if isinstance(own, dict) and "code" in own}
 
 
 class FeatureSplit(Settings):
@@ -67,10 +79,36 @@ class VerticalCell(FeatureSplit):
     defense: DefenseSettings
     absent: tuple[str, ...] = ()
     """Parties that never take part. The controls `oracle` and `alone` come down to this."""
+    networks: tuple[NetworkSettings, ...] = added_later(())
+    """One for each party, if they differ. `network` then gives only the server's."""
+    server: CustomServer | None = added_later(None)
+
+    @classmethod
+    def with_files(cls, settings: Mapping[str, Any], files: Mapping[str, str | Path]) -> Self:
+        """Stored settings, with the path of each plug-in by its role."""
+        located = deepcopy(dict(settings)) if files else settings
+        for role, file in files.items():
+            plugin_settings(located)[role]["file"] = file
+        return cls.model_validate(located)
+
+    @property
+    def party_networks(self) -> tuple[NetworkSettings, ...]:
+        return self.networks or (self.network,) * self.parties
+
+    def weights(self) -> int:
+        """Those that are known without the data."""
+        joined = self.parties * self.network.embedding
+        return joined**2 + sum(network.weights() for network in self.party_networks)
 
     def plugins(self) -> dict[str, Plugin]:
         """The parts that come from a user's files, by role."""
-        parts = {"attack": self.attack, "defense": self.defense, "network": self.network}
+        parts: dict[str, object] = {
+            "attack": self.attack,
+            "defense": self.defense,
+            "network": self.network,
+        }
+        parts |= {f"networks.{n}": own for n, own in enumerate(self.networks)}
+        parts |= {"server": self.server} if self.server else {}
         return {role: part for role, part in parts.items() if isinstance(part, Plugin)}
 
     @property

@@ -48,6 +48,8 @@ class _Grid:
             attack=NoAttack(),
             attackers=(),
             defense=NoDefense(),
+            networks=study.party_networks(parties) if study.networks else (),
+            server=study.server,
         )
 
     def entries(self) -> Iterator[Entry]:

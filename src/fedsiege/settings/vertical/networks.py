@@ -17,6 +17,10 @@ class _Network(Named):
         """With the defaults that depend on the number of parties filled in."""
         return self
 
+    def weights(self) -> int:
+        """Those of a party that are known without the data."""
+        return 0
+
 
 class Mlp(_Network):
     """CC-VFed's Tables 15 and 17."""
@@ -28,6 +32,9 @@ class Mlp(_Network):
 
     def for_parties(self, parties: int) -> Self:
         return self.model_copy(update={"hidden": self.hidden or (20 if parties <= 2 else 14)})
+
+    def weights(self) -> int:
+        return (self.hidden or 0) * ((self.hidden or 0) + self.embedding)
 
 
 class ResNet(_Network):
@@ -48,6 +55,12 @@ class CustomNetwork(Plugin, _Network):
     entry = "build"
 
     embedding: Width = 8
+
+
+class CustomServer(Plugin):
+    """Your own network for the server, from one Python file."""
+
+    entry = "server"
 
 
 NetworkSettings = Annotated[Mlp | ResNet | CustomNetwork, Field(discriminator="name"), ByName]

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, JsonValue, ValidationInfo, model_validator
 
-from fedsiege.identity.digests import plugin_digest
+from fedsiege.identity.neighbors import code_with_neighbors
 from fedsiege.settings.fields import Named, added_later, locate, plain, problem
 
 
@@ -32,15 +32,15 @@ class Plugin(Named):
             raise problem("say where the code is: {name: custom, file: mine.py}.", "file")
         file = locate(given["file"], info)
         try:
-            source = file.read_bytes()
-            names = _defined(ast.parse(source))
+            names = _defined(ast.parse(file.read_bytes(), file))
+            code = code_with_neighbors(file)
         except OSError as error:
             raise problem(f"{file}: {error.strerror}. Give a Python file.", "file") from None
         except (SyntaxError, ValueError) as error:
             raise problem(f"{file} is not valid Python: {error}. Mend it.", "file") from None
         if cls.entry not in names:
             raise problem(f"{file} must define the function {cls.entry}. Add it.", "file")
-        return given | {"file": file, "code": plugin_digest(source)}
+        return given | {"file": file, "code": code}
 
     def __hash__(self) -> int:
         return hash(self.model_dump_json())

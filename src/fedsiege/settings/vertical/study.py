@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from fedsiege.errors import suggest
 from fedsiege.settings.compute import Compute
@@ -17,14 +17,20 @@ from fedsiege.settings.fields import (
     refuse_repeats,
     with_defaults,
 )
+from fedsiege.settings.limits import MAX_WEIGHTS
 from fedsiege.settings.table_files import Tables
 from fedsiege.settings.vertical.attacks import ActiveAttack, AttackSettings, NoAttack
 from fedsiege.settings.vertical.cell import PARTY_NAMES, Activation, Parties, Training
 from fedsiege.settings.vertical.decision import Decision
 from fedsiege.settings.vertical.defenses import Alone, DefenseSettings, NoDefense
-from fedsiege.settings.vertical.networks import Mlp, NetworkSettings
+from fedsiege.settings.vertical.networks import CustomServer, Mlp, NetworkSettings
 
 Coalition = Annotated[tuple[str, ...], Field(min_length=1), OneOrMany, Distinct]
+ADAM_RATE = 0.01
+
+
+def _as_file(given: object) -> object:
+    return {"file": given} if isinstance(given, str) else given
 
 
 class VerticalStudy(Settings):
@@ -32,6 +38,9 @@ class VerticalStudy(Settings):
     dataset: Dataset
     parties: Annotated[tuple[Parties, ...], Field(min_length=1), OneOrMany, Distinct] = (2,)
     network: NetworkSettings = Mlp()
+    networks: dict[str, NetworkSettings] = Field(default_factory=dict)
+    """For the parties whose network is another than `network`."""
+    server: Annotated[CustomServer, BeforeValidator(_as_file)] | None = None
     activation: Annotated[tuple[Activation, ...], Field(min_length=1), OneOrMany, Distinct] = (
         "elu",
     )
@@ -58,17 +67,50 @@ class VerticalStudy(Settings):
             return given
         dataset = given.get("dataset")
         numeric = isinstance(dataset, dict) and dataset.get("task") == "regression"
-        score = {"score": "r2"} if numeric else {}
-        return with_defaults(given, dataset_of(given).vertical_defaults | score)
+        defaults = dict(dataset_of(given).vertical_defaults)
+        if numeric:
+            defaults["score"] = "r2"
+        if (
+            isinstance(training := given.get("training"), dict)
+            and training.get("optimizer") == "adam"
+        ):
+            defaults["training"] = defaults["training"] | {"learning_rate": ADAM_RATE}
+        return with_defaults(given, defaults)
 
     @property
     def party_counts(self) -> tuple[int, ...]:
-        return (len(self.dataset.parties),) if isinstance(self.dataset, Tables) else self.parties
+        return (len(self.dataset.parties),) if self.dataset.parties else self.parties
 
     @property
     def party_names(self) -> tuple[str, ...]:
-        own = isinstance(self.dataset, Tables) and self.dataset.parties
-        return own or tuple(PARTY_NAMES[: max(self.parties)])
+        return self.dataset.parties or tuple(PARTY_NAMES[: max(self.parties)])
+
+    def party_networks(self, parties: int) -> tuple[NetworkSettings, ...]:
+        """All send embeddings of the width that `network` has."""
+        each = (self.networks.get(name, self.network) for name in self.party_names[:parties])
+        width = {"embedding": self.network.embedding}
+        return tuple(own.model_copy(update=width).for_parties(parties) for own in each)
+
+    @model_validator(mode="after")
+    def _networks_fit(self) -> Self:
+        width, names = self.network.embedding, self.party_names
+        for name, own in self.networks.items():
+            if name not in names:
+                raise problem(f"is no party. {suggest(name, names)}", "networks", name)
+            if "embedding" in own.model_fields_set and own.embedding != width:
+                text = f"every party sends network.embedding values, {width}. Set it there."
+                raise problem(text, "networks", name, "embedding")
+            if own.needs_images and self.dataset.is_table:
+                raise problem(f"{own.name} needs images. Use mlp or custom.", "networks", name)
+        parties = max(self.party_counts)
+        weights = (parties * width) ** 2 + sum(n.weights() for n in self.party_networks(parties))
+        if weights > MAX_WEIGHTS:
+            raise problem(
+                f"with {parties} parties it has {weights:,} weights, and the limit is "
+                f"{MAX_WEIGHTS:,}. Lower embedding or hidden.",
+                "network",
+            )
+        return self
 
     @model_validator(mode="after")
     def _fits_the_data(self) -> Self:
@@ -87,11 +129,11 @@ class VerticalStudy(Settings):
 
     @model_validator(mode="after")
     def _fits_the_task(self) -> Self:
-        numeric = isinstance(self.dataset, Tables) and self.dataset.task == "regression"
+        numeric = self.dataset.is_regression
         if numeric and self.score != "r2":
             raise problem("needs classes, and the task is regression. Write r2.", "score")
         if self.score == "r2" and not numeric:
-            raise problem("r2 needs tables with task: regression. Use another score.", "score")
+            raise problem("r2 needs a data set with task: regression. Use another score.", "score")
         for index, defense in enumerate(self.defenses):
             if numeric and defense.needs_classes:
                 text = f"{defense.name} needs classes, and the task is regression. Remove it."

@@ -6,10 +6,9 @@ from contextlib import ExitStack
 import torch
 from torch import Tensor, nn
 
-from fedsiege.numerics.sgd import Sgd
 from fedsiege.settings.vertical.cell import Training
 from fedsiege.vertical.protocol import Moment, Phase
-from fedsiege.vertical.schedule import learning_rate
+from fedsiege.vertical.schedule import learning_rate, optimizer
 from fedsiege.vertical.split_data import Table
 
 
@@ -37,8 +36,7 @@ class HonestParty:
         self.network = network
         self.training_table, self.test_table = training_table, test_table
         self.encoder = Encoder(network, mixed_precision=training.precision == "bfloat16")
-        weights = dict(network.named_parameters())
-        self.optimizer = Sgd(weights, training.momentum, training.weight_decay)
+        self.optimizer = optimizer(training, network)
         self.replays: dict[int, Callable[[Tensor], Tensor]] = {}
         """Recorded training passes, by their number of rows. A GPU's worker fills this."""
         self._training = training
@@ -67,4 +65,7 @@ class HonestParty:
     def learn(self, gradients: Tensor) -> None:
         sent, self._sent = self._sent, None
         assert sent is not None, "gradients answer embeddings"
-        self.optimizer.step(torch.autograd.grad(sent, self.optimizer.parameters, gradients))
+        if weights := self.optimizer.parameters:
+            self.optimizer.step(
+                torch.autograd.grad(sent, weights, gradients, materialize_grads=True)
+            )

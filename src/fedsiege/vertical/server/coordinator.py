@@ -8,12 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from fedsiege.errors import UserError
-from fedsiege.numerics.sgd import Sgd
 from fedsiege.numerics.streams import Stream
 from fedsiege.settings.vertical.cell import VerticalCell
 from fedsiege.vertical.plugins import require_shape
 from fedsiege.vertical.protocol import Moment, Party, Phase
-from fedsiege.vertical.schedule import batch_size, batches, learning_rate
+from fedsiege.vertical.schedule import batch_size, batches, learning_rate, optimizer
 from fedsiege.vertical.server.defense import Batch, Defense, Setup, Verdict, give_optimizer
 from fedsiege.vertical.server.network import Lesson, Server
 
@@ -43,8 +42,7 @@ class Coordinator:
         self._defense_name = getattr(cell.defense, "file", cell.defense.name)
         self._network_name = getattr(cell.network, "file", cell.network.name)
         self.defense = self._build_defense(cell).to(labels.device, self._dtype)
-        weights = dict(self.defense.named_parameters())
-        self.defense_optimizer = Sgd(weights, cell.training.momentum, cell.training.weight_decay)
+        self.defense_optimizer = optimizer(cell.training, self.defense)
         give_optimizer(self.defense, self.defense_optimizer)
 
     def _build_defense(self, cell: VerticalCell) -> Defense:

@@ -39,6 +39,12 @@ class Server:
         self.log_softmax = log_softmax
         """Whether the paper's network ends in a log-softmax. `network` stops before it."""
         self._norms = [layer for layer in network.modules() if isinstance(layer, BatchNorm)]
+        self._plain_norms = [
+            layer
+            for layer in network.modules()
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm)
+        ]
+        """Those of a user's network."""
 
     def __call__(self, embeddings: Tensor) -> Tensor:
         """Logits [run, row, class] from embeddings [run, row, party, width]."""
@@ -51,7 +57,7 @@ class Server:
         logits = self(embeddings)
         loss = self._loss(logits, labels)
         weights = self.optimizer.parameters if update else []
-        gradients = torch.autograd.grad(loss.sum(), [embeddings, *weights])
+        gradients = torch.autograd.grad(loss.sum(), [embeddings, *weights], materialize_grads=True)
         if update:
             self.optimizer.step(gradients[1:])
         return Lesson(logits.detach(), loss.detach(), gradients[0])
@@ -65,8 +71,13 @@ class Server:
         before = [(norm.training, norm.updates_statistics) for norm in self._norms]
         for norm in self._norms:
             norm.training, norm.updates_statistics = mode == "train", statistics
+        plain = [(norm.training, norm.momentum) for norm in self._plain_norms]
+        for own in self._plain_norms:
+            own.training, own.momentum = mode == "train", own.momentum if statistics else 0.0
         try:
             yield
         finally:
+            for own, earlier in zip(self._plain_norms, plain, strict=True):
+                own.training, own.momentum = earlier
             for norm, state in zip(self._norms, before, strict=True):
                 norm.training, norm.updates_statistics = state

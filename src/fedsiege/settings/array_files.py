@@ -1,0 +1,64 @@
+"""Settings of a user's own arrays."""
+
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, ValidationInfo, model_validator
+
+from fedsiege.settings.fields import InputRange, Settings, locate, problem
+from fedsiege.settings.source import DataSource
+from fedsiege.settings.table_files import MAX_PARTIES, PartyName, Tables
+
+LABELS, TEST = "+labels", "+test"
+"""The roles of the files that are no party's. No party's name holds a plus."""
+
+
+class ArrayFile(Settings):
+    """Keys hold the file's content, never its path."""
+
+    path: Path | None = Field(None, exclude=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _locate(cls, given: Any, info: ValidationInfo) -> Any:
+        path = given.get("path") if isinstance(given, dict) else given
+        if info.context and not isinstance(path, str | Path):
+            raise problem("say where the file is, such as first.npz.")
+        return {"path": locate(path, info)} if isinstance(path, str | Path) else given
+
+
+class Arrays(DataSource):
+    """Your own .npy or .npz files, with rows of any shape and your own test split."""
+
+    name: Literal["arrays"] = "arrays"
+    files: Annotated[dict[PartyName, ArrayFile], Field(min_length=1, max_length=MAX_PARTIES)]
+    labels: ArrayFile
+    test: ArrayFile | None = None
+    """Which rows are tested, for files that hold all rows in one array."""
+    task: Literal["classes", "regression"] = "classes"
+    input_range: InputRange | None = None
+
+    is_table = True
+    has_official_files = False
+    vertical_defaults: ClassVar[dict[str, Any]] = Tables.vertical_defaults
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+    @model_validator(mode="after")
+    def _names_fit(self) -> Self:
+        for party in (party for party in self.files if "+" in party):
+            raise problem('a party\'s name cannot hold "+".', "files", party)
+        return self
+
+    @property
+    def parties(self) -> tuple[str, ...]:
+        return tuple(self.files)
+
+    @property
+    def is_regression(self) -> bool:
+        return self.task == "regression"
+
+    def paths(self) -> dict[str, Path]:
+        files = self.files | {LABELS: self.labels} | ({TEST: self.test} if self.test else {})
+        return {role: file.path or Path() for role, file in files.items()}

@@ -1,0 +1,158 @@
+"""One assessment of three parties, as `predict`, `load_model` and `export` use it."""
+
+import json
+import shutil
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+
+import fedsiege
+from assessing import CASES, assessed, predicted
+from builders import carry_out, plan_of
+from fedsiege.errors import UserError
+from fedsiege.models import onnx_files
+from fedsiege.models.choice import Wish, choose
+from fedsiege.models.predictor import Predictor
+from fedsiege.report.results import build
+
+pytestmark = pytest.mark.slow
+NAMES = ("bank", "shop", "telco")
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    """The telco lacks a tenth of the rows, and has a category, a date and blanks."""
+    folder = tmp_path_factory.mktemp("assessed")
+    shutil.copytree(CASES / "blank-column-at-predict", folder, dirs_exist_ok=True)
+    for name in ("telco", "telco_new"):
+        telco = pd.read_csv(folder / f"{name}.csv")
+        row = telco.index.to_series()
+        telco.assign(
+            plan=np.array(["Flat", "Prepaid", ""])[row % 3],
+            since=pd.Timestamp("2021-03-01") + pd.to_timedelta(row * 5, "D"),
+            debt=(1e9 + row).mask(row % 4 == 0),
+        )[row % 10 > 0].to_csv(folder / f"{name}.csv", index=False)
+    files = [folder / f"{name}.csv" for name in NAMES]
+    assessed(folder, *files, changes={"defenses": ["none", "audit"]})
+    return folder
+
+
+def new(out, names=NAMES, **others):
+    return [f"{name}={out / others.get(name, f'{name}_new.csv')}" for name in names]
+
+
+def frames(out):
+    return {name: pd.read_csv(out / f"{name}_new.csv") for name in NAMES}
+
+
+def test_the_model_for_use_trains_on_all_rows_and_test_rows_give_the_folds_score(out):
+    choice = choose(out, None, Wish())
+    rows = choice.store.record(choice.run.parents["data"]).result["rows"]["train"]
+    assert rows == len(pd.read_csv(out / "bank.csv"))
+    run = pd.read_csv(out / "results.csv").query("defense == 'audit' and seed == 1").iloc[0]
+    files = [out / f"{name}.csv" for name in NAMES]
+    _, said = predicted(out, *files, wish=Wish(seed=1, test_rows=True), test_rows=True)
+    assert f"accuracy {run.accuracy:.4f}, balanced accuracy {run.balanced_accuracy:.4f}" in said
+    assert f"AUC {run.auc:.4f}" in said
+
+
+def test_the_model_without_a_partner_answers_where_it_has_left_or_lacks_a_row(out):
+    everyone, left = predicted(out, *new(out))[0], predicted(out, *new(out, NAMES[:2]))[0]
+    assert everyone.model.value_counts().to_dict() == {"audit": 54, "without telco": 6}
+    assert set(left.model) == {"without telco"}
+    lacking = everyone.model != "audit"
+    pd.testing.assert_frame_equal(everyone[lacking], left[lacking], atol=1e-6)
+    with pytest.raises(UserError, match="needs a file from bank"):
+        predicted(out, *new(out, NAMES[1:]))
+
+
+def test_a_file_that_the_model_does_not_use_changes_nothing(out):
+    (out / "junk.csv").write_text("id,x\n1,2\n1,3\n")
+    wish = Wish("without telco")
+    with_junk = predicted(out, *new(out, telco="junk.csv"), wish=wish)[0]
+    pd.testing.assert_frame_equal(with_junk, predicted(out, *new(out, NAMES[:2]), wish=wish)[0])
+
+
+def test_a_column_that_is_now_blank_is_named(out):
+    assert "Warning" not in predicted(out, *new(out))[1]
+    said = predicted(out, *new(out, shop="shop_blank.csv"))[1]
+    assert '"b1" is unlike the training rows: it is blank in 100%' in said
+
+
+def test_audits_check_of_a_whole_file_warns_and_acts_only_when_asked(out):
+    shop = pd.read_csv(out / "shop_new.csv")
+    shop.assign(**dict.fromkeys(shop.columns[1:], 0.0)).to_csv(out / "dormant.csv", index=False)
+    pd.read_csv(out / "bank_new.csv")[1:6].to_csv(out / "few.csv", index=False)
+    whole, said = predicted(out, *new(out, shop="dormant.csv"))
+    assert "It was still used" in said
+    few = predicted(out, *new(out, shop="dormant.csv", bank="few.csv"))[0].set_index("id")
+    pd.testing.assert_frame_equal(few, whole.set_index("id").loc[few.index], atol=1e-6)
+    asked, said = predicted(out, *new(out, shop="dormant.csv"), wish=Wish("audit"))
+    assert "so it was left out" in said
+    assert (asked.probability_1 - whole.probability_1).abs().max() > 0.001
+
+
+def test_frames_get_the_commands_predictions_however_they_are_given(out):
+    expected = predicted(out, *new(out))[0].set_index("id")
+    model, given = fedsiege.load_model(out), frames(out)
+    joined = given["bank"].merge(given["shop"]).merge(given["telco"], how="left")
+    dated = given["telco"].assign(since=pd.to_datetime(given["telco"].since))
+    for tables in (
+        given,
+        {name: own.set_index("id")[::-1] for name, own in given.items()},
+        given | {"telco": dated},
+        joined,
+    ):
+        found = model.predict(tables).astype({"id": str}).set_index("id").loc[expected.index]
+        assert found.model.tolist() == expected.model.tolist()
+        np.testing.assert_allclose(found.probability_1, expected.probability_1, atol=1e-6)
+    assert len(model.predict({name: own.iloc[[1]] for name, own in given.items()})) == 1
+    with pytest.warns(UserWarning, match='"b1" is unlike'):
+        model.predict(given | {"shop": given["shop"].assign(b1=np.nan)})
+    for tables, message in (
+        (given | {"shpo": joined}, 'Did you mean "shop"'),
+        (given | {"shop": given["shop"].drop(columns="b1")}, 'no column "b1"'),
+        (given | {"shop": given["shop"].iloc[[0, 0]]}, "more than once"),
+    ):
+        with pytest.raises(UserError, match=message):
+            model.predict(tables)
+
+
+def test_onnxruntime_gives_the_same_probabilities(out):
+    files = onnx_files.files(Predictor(choose(out, None, Wish()), ()))
+    assert str(out).encode() not in b"".join(files.values())
+    given, manifest = frames(out), json.loads(files["model.json"])
+    joined = given["bank"].merge(given["shop"]).merge(given["telco"])
+    joined.loc[0, "plan"] = "unheard of"
+    numbers = joined.assign(
+        plan=joined.plan.fillna("").str.lower(),
+        since=(pd.to_datetime(joined.since) - pd.Timestamp(0)).dt.days * 1.0,
+    )
+    sent = {}
+    for party in manifest["parties"].values():
+        inputs = {own["input"]: numbers[own["column"]].to_numpy() for own in party["inputs"]}
+        sent[party["server_input"]] = onnxruntime.InferenceSession(files[party["file"]]).run(
+            None, inputs
+        )[0]
+    (found,) = onnxruntime.InferenceSession(files["server.onnx"]).run(None, sent)
+    np.testing.assert_allclose(
+        found[:, 1], fedsiege.load_model(out).predict(joined).probability_1, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("features", ["plain", "robust"])
+def test_predict_keeps_the_decimal_mark_of_training(tmp_path, store, features):
+    folder = CASES / "decimal-forgotten"
+    files = [str(folder / "bank.csv"), str(folder / "shop.csv")]
+    dataset = {"name": "tables", "files": files, "id": "id", "label": "y", "features": features}
+    plan = plan_of(tmp_path, {"dataset": dataset, "training": {"epochs": 3}})
+    carry_out(plan, store)
+    build(plan.outline, store, tmp_path)
+    grouped, plain = (
+        predicted(tmp_path, f"bank={folder}/bank_new.csv", f"shop={folder}/{name}.csv")[0]
+        for name in ("shop_new", "shop_new_plain")
+    )
+    pd.testing.assert_frame_equal(grouped, plain)
+    assert np.ptp(plain.probability_1) > 0.5
