@@ -15,6 +15,7 @@ suites:
   - bcw_2_parties
   - bcw_3_parties
   - bcw_small_leaderboard
+  - bcw_small_threats
   - digits
   - pfeddef_digits
   smoke:  # a check that the installation works
@@ -31,6 +32,13 @@ suites:
   - mfeat_leaderboard
   - credit_leaderboard
   - digits_leaderboard
+  threats:  # leaks, backdoors and lies in use, against the defenses with a guarantee
+  - bcw_lies
+  - bcw_certified
+  - mfeat_certified
+  - credit_leaks
+  - coin_leaks
+  - credit_backdoors
   leaderboard_cifar:
   - cifar10_leaderboard
   paper:  # both papers at their own scale; needs a GPU, and CelebA under paths
@@ -153,6 +161,24 @@ studies:
     - median_vote
     - audit
     seeds: 8
+
+  bcw_small_threats:
+    kind: vertical
+    dataset: bcw
+    attacks:
+    - none
+    - worst_message
+    - backdoor
+    - label_inference
+    attackers:
+    - B
+    defenses:
+    - none
+    - name: bounded
+      trusted: A
+    - late_labels
+    - label_privacy
+    seeds: 6
 
   digits:
     kind: vertical
@@ -544,6 +570,168 @@ studies:
     - median_vote
     - audit
     seeds: 5
+
+  bcw_lies:
+    kind: vertical
+    dataset: bcw
+    attacks:
+    - none
+    - ambush
+    - latecomer
+    - opportunist
+    - framing
+    - worst_message
+    defenses:
+    - none
+    - oracle
+    - audit
+    - late_labels
+    seeds: 20
+
+  bcw_certified:
+    kind: vertical
+    dataset: bcw
+    parties:
+    - 2
+    - 3
+    attacks:
+    - none
+    - worst_message
+    attackers:
+    - B
+    defenses:
+    - none
+    - name: bounded
+      radius:
+      - 0.25
+      - 1
+      - 2
+    - name: bounded
+      trusted: A
+      radius:
+      - 0.25
+      - 1
+      - 2
+    seeds: 16
+
+  mfeat_certified:
+    kind: vertical
+    dataset:
+      name: tables
+      files:
+        fou: data/mfeat/fou.csv
+        fac: data/mfeat/fac.csv
+        kar: data/mfeat/kar.csv
+        pix: data/mfeat/pix.csv
+        zer: data/mfeat/zer.csv
+        mor: data/mfeat/mor.csv
+      id: id
+      label: digit
+      label_file: data/mfeat/labels.csv
+    attacks:
+    - none
+    - worst_message
+    defenses:
+    - none
+    - bounded
+    seeds: 10
+
+  credit_leaks:
+    kind: vertical
+    dataset:
+      name: tables
+      files:
+        profile: data/credit/profile.csv
+        repayment: data/credit/repayment.csv
+        bills: data/credit/bills.csv
+        payments: data/credit/payments.csv
+      id: customer_id
+      label: defaulted
+    score: auc
+    attacks:
+    - none
+    - label_inference
+    - feature_reconstruction
+    attackers:
+    - repayment
+    defenses:
+    - none
+    - audit
+    - name: label_privacy
+      epsilon:
+      - 1
+      - 3
+    - name: label_privacy
+      combine: audit
+    - name: gradient_noise
+      scale:
+      - 1
+      - 4
+    - max_norm
+    - no_gradients
+    - name: no_gradients
+      components: 2
+    - name: bounded
+      trusted: profile
+      radius:
+      - 0.25
+      - 1
+    seeds: 10
+
+  coin_leaks:  # labels that no column predicts
+    kind: vertical
+    dataset:
+      name: tables
+      files:
+        repayment: data/credit/repayment.csv
+        bills: data/credit/bills.csv
+      id: customer_id
+      label: coin
+      label_file: data/credit/coins.csv
+    score: auc
+    attacks:
+    - label_inference
+    attackers:
+    - repayment
+    defenses:
+    - none
+    - name: label_privacy
+      combine:
+      - none
+      - audit
+    seeds: 10
+
+  credit_backdoors:
+    kind: vertical
+    dataset:
+      name: tables
+      files:
+        profile: data/credit/profile.csv
+        repayment: data/credit/repayment.csv
+        bills: data/credit/bills.csv
+        payments: data/credit/payments.csv
+      id: customer_id
+      label: defaulted
+    score: auc
+    attacks:
+    - none
+    - name: backdoor
+      method:
+      - input
+      - embedding
+    - name: backdoor
+      method: gradient
+      share: 0.01
+    attackers:
+    - bills
+    defenses:
+    - none
+    - audit
+    - gradient_noise
+    - label_privacy
+    - name: bounded
+      trusted: profile
+    seeds: 10
 
   digits_leaderboard:
     kind: vertical

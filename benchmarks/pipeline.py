@@ -1,12 +1,13 @@
 """Whole commands, from start to exit, beside an earlier commit. All on the CPU.
 
-    python benchmarks/pipeline.py suite tiny many rows idle [--against COMMIT | --alone]
+    python benchmarks/pipeline.py suite tiny many rows idle assess [--against COMMIT | --alone]
 
     suite   the default suite through Snakemake, with its report and MLflow
     tiny    the same for the suite `smoke`
     many    2,700 undefended BCW runs, against a bare loop that neither attacks nor evaluates
     rows    ten times the rows
     idle    Snakemake with nothing to do, and --help
+    assess  an assessment of 1,000 rows, and our --value-only against that of the other commit
 
 Times are CPU seconds of all processes. A shared machine changes its speed by the minute, so the
 two sides of a ratio start together.
@@ -168,6 +169,17 @@ def rows(trees):
         )
 
 
+def assess(trees):
+    def cost(tree, case, *flags):
+        files = list(random_tables(tree.home, 1000)["files"].values())[:2]
+        arguments = ["assess", *files, "--id=id", "--label=label", "--out=out", "--jobs=1", *flags]
+        return tree.measure(case, [*FEDSIEGE, *arguments])
+
+    whole = together(lambda tree: cost(tree, "assess"), trees)
+    report("The whole assessment", trees, whole)
+    report("--value-only", trees, [cost(trees[0], "value", "--value-only"), *whole[1:]])
+
+
 def tree_of(commit, folder):
     source = folder / "source"
     subprocess.run(["git", "archive", "--output", f"{source}.tar", commit], cwd=ROOT, check=True)
@@ -176,7 +188,7 @@ def tree_of(commit, folder):
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (suite, tiny, many, rows, idle)}
+    cases = {case.__name__: case for case in (suite, tiny, many, rows, idle, assess)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -2,7 +2,7 @@
 # Give each new attack, defense, network and reader a place here.
 suite: probes
 suites:
-  probes: [attacks, defenses, readings, precise, narrow, strips, mixed, pictures, kernels, joined, folded, numeric, plugins, series, methods, poster, faces]
+  probes: [attacks, defenses, learning, shields, readings, precise, narrow, strips, mixed, pictures, kernels, joined, folded, numeric, plugins, series, methods, poster, faces]
 studies:
   attacks:
     dataset: {name: bcw, input_range: [-3, 3]}
@@ -20,6 +20,18 @@ studies:
     attackers: [A, [B, C]]
     defenses: [none, cc_vfed, audit, autoencoder, median_vote, party_dropout, random_flags, oracle, alone]
     training: {epochs: 3}
+  learning:
+    dataset: bcw
+    attacks: [latecomer, opportunist, {name: framing, candidates: 4}, {name: worst_message, candidates: 4},
+              {name: backdoor, method: [input, embedding, gradient]}, label_inference, feature_reconstruction,
+              {name: custom, file: extensions/eavesdrop.py}]
+    attackers: [B]
+    defenses: [{name: bounded, trusted: A}, late_labels]
+    training: {epochs: 3, batch_size: 64}
+  shields:
+    dataset: bcw
+    defenses: [{name: label_privacy, combine: [none, audit]}, gradient_noise, max_norm, no_gradients]
+    training: {epochs: 2, batch_size: 64}
   narrow:  # too large for a padded stack
     dataset: bcw
     network: {hidden: 1024}

@@ -1,4 +1,4 @@
-"""Writes mfeat and credit as one CSV file for each party, as the `leaderboard` suite reads them.
+"""Writes mfeat and credit as one CSV file for each party, as the suites read them.
 
     python scripts/public_tables.py --mfeat mfeat.tar.xz --credit credit.csv.xz --out data
 
@@ -37,7 +37,10 @@ def write_mfeat(archive: Path, folder: Path) -> None:
 
 
 def write_credit(file: Path, folder: Path, keep: float) -> None:
-    """Each party has its rows in an order of its own, and the first also has the label."""
+    """Each party has its rows in an order of its own, and the first also has the label.
+
+    `coins.csv` has a label that no column predicts.
+    """
     table, random = pd.read_csv(file, index_col=0), np.random.default_rng(0)
     for party, pattern in CREDIT_GROUPS.items():
         own = table.filter(regex=pattern)
@@ -45,6 +48,8 @@ def write_credit(file: Path, folder: Path, keep: float) -> None:
             own = own.assign(defaulted=table.iloc[:, -1])
         own = own.sample(frac=keep, random_state=random)
         own.to_csv(folder / f"{party}.csv", index_label="customer_id")
+    coins = pd.Series(random.integers(2, size=len(table)), table.index, name="coin")
+    coins.to_csv(folder / "coins.csv", index_label="customer_id")
 
 
 if __name__ == "__main__":

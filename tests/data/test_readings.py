@@ -114,7 +114,7 @@ def test_a_count_is_never_taken_for_classes_in_silence(tmp_path, capsys):
     folder = CASES / "regression-counts"
     study = study_of(tmp_path, folder / "bank.csv", folder / "shop.csv")
     assert (study["dataset"]["task"], study["score"]) == ("regression", "r2")
-    assert "cc_vfed needs classes" in capsys.readouterr().err
+    assert "label_privacy need classes" in capsys.readouterr().err
     with pytest.raises(UserError, match="cc_vfed needs classes"):
         plan_of(tmp_path, study | {"defenses": "cc_vfed"})
     with pytest.raises(UserError, match="looks like a quantity"):

@@ -156,3 +156,15 @@ def test_predict_keeps_the_decimal_mark_of_training(tmp_path, store, features):
     )
     pd.testing.assert_frame_equal(grouped, plain)
     assert np.ptp(plain.probability_1) > 0.5
+
+
+def test_a_model_on_frames_takes_late_labels(out, tmp_path):
+    files = [out / f"{name}.csv" for name in NAMES[:2]]
+    assessed(tmp_path, *files, folds=2, changes={"defenses": "late_labels"})
+    model, (bank, shop) = fedsiege.load_model(tmp_path), map(pd.read_csv, files)
+    lying = {"bank": bank, "shop": shop.assign(**{name: -shop[name] for name in shop.columns[1:]})}
+    before = (model.predict(lying).prediction.astype(int) == bank.y).mean()
+    model.observe(lying, bank.y)
+    assert (model.predict(lying).prediction.astype(int) == bank.y).mean() > before + 0.1
+    with pytest.raises(UserError, match="one of the classes 0, 1"):
+        model.observe(lying, bank.y + 1)

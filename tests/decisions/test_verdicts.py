@@ -76,6 +76,31 @@ def test_regression_goes_from_the_attacks_to_predictions_in_the_labels_unit(tmp_
     assert errors.abs().mean() == pytest.approx(runs.mae["", "audit"], rel=1e-4)
 
 
+def test_the_decision_is_the_label_holders_and_weighs_leaks_and_floors(tmp_path):
+    parties = population(600, np.random.default_rng(3))
+    files = written(tmp_path, {name: parties[name] for name in ("lender", "repayment")})
+    attacks = ["none", "ambush", "label_inference"]
+    defenses = ["none", "oracle", {"name": "bounded", "trusted": "lender", "label": "b"}]
+    defenses += [
+        {
+            "name": "label_privacy",
+            "combine": defenses[2] | {"label": None},
+            "epsilon": 3,
+            "label": "p",
+        }
+    ]
+    verdict = assessed(tmp_path, *files, changes={"attacks": attacks, "defenses": defenses})
+    partner, page = verdict["partners"]["repayment"], (tmp_path / "report.html").read_text()
+    leak, floor = partner["label_leak"], partner["certified"]
+    assert (verdict["defense"], partner["advice"]) == ("p", "take it")
+    assert leak["own_features"] < leak["shielded"] < leak["unshielded"]
+    assert floor["score"] <= partner["risk"]["in_use"]["score"] < partner["risk"]["honest"]
+    assert "lender" in set(pd.read_csv(tmp_path / "results.csv").attacker)
+    assert "by lender" not in page
+    assert page.index("repayment: take it") < page.index("Findings")
+    assert pd.read_csv(tmp_path / "leaderboard.csv").defense.iloc[-1] == "oracle"
+
+
 def test_one_partner_and_a_file_of_labels_are_enough(tmp_path):
     verdict = assessed(tmp_path, *(CASES / f"label-only/{name}.csv" for name in ("labels", "shop")))
     assert verdict["alone"] == pytest.approx(61 / 120, abs=0.01)

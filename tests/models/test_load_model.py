@@ -13,6 +13,8 @@ from fedsiege import UserError, load_model
 SHORT = {"attacks": "sign_flip", "attackers": "B", "training": {"epochs": 2}}
 SMALL_RESNET = {"dataset": "digits", "training": {"epochs": 1, "clean_epochs": 0}}
 EXTENSIONS = ROOT / "examples/extensions"
+STATIC = [name for name in names_of("defenses") if name != "late_labels"]
+"""That one's score is on a stream, with labels."""
 
 
 def accuracy(logits, labels):
@@ -31,7 +33,7 @@ def score(model):
 @pytest.mark.parametrize(
     "study",
     [
-        *({"defenses": defense, "parties": 3} for defense in names_of("defenses")),
+        *({"defenses": defense, "parties": 3} for defense in STATIC),
         {"activation": "relu", "training": {"epochs": 2, "precision": "float64"}},
         SMALL_RESNET,
     ],
@@ -42,6 +44,19 @@ def test_a_vertical_model_gives_its_runs_score(tmp_path, store, study):
         model = load_model(tmp_path, key=record.key)
         assert score(model) == pytest.approx(record.result["accuracy"])
         assert not any(module.training for module in model.modules())
+
+
+def test_labels_given_to_a_loaded_model_turn_it_from_a_liar(tmp_path, store):
+    study = {"dataset": "bcw", "defenses": ["late_labels", "none"], "training": {"epochs": 3}}
+    mixture, plain = (
+        load_model(tmp_path, key=own.key) for own in carry_out(plan_of(tmp_path, study), store)
+    )
+    (first, second), labels = mixture.test_data()
+    before = accuracy(mixture(first, -second), labels)
+    mixture.observe([first[:20], -second[:20]], labels[:20])
+    assert before < 0.8 < 0.9 < accuracy(mixture(first, -second)[20:], labels[20:])
+    with pytest.raises(UserError, match="Only a model with the defense late_labels"):
+        plain.observe([first, second], labels)
 
 
 def test_its_layers_are_pytorchs_own_and_loading_draws_no_random_number(tmp_path, store):

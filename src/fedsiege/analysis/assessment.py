@@ -7,10 +7,11 @@ from fedsiege.analysis import risks
 from fedsiege.analysis.board import Board
 from fedsiege.analysis.comparison import Comparison, Learner
 from fedsiege.analysis.partners import Value
-from fedsiege.analysis.risks import Risk
+from fedsiege.analysis.risks import Floor, Leak, Recommendation, Risk
 from fedsiege.analysis.statistics import Estimate
 from fedsiege.plan.graph import StudyOutline
 from fedsiege.settings.table_files import Tables
+from fedsiege.settings.vertical.cell import PARTY_NAMES
 from fedsiege.store.store import Store
 
 
@@ -21,6 +22,8 @@ class Partner:
     """The labelled rows that it has."""
     value: Value
     risk: Risk | None
+    label_leak: Leak | None
+    floor: Floor | None
     leaks: list[str]
     """Its columns that nearly give the label away."""
 
@@ -44,8 +47,7 @@ class Assessment:
     boosting: Sides
     errors: tuple[float, float] | None
     """In regression, the mean absolute error alone and together, in the label's unit."""
-    defense: tuple[str, bool] | None
-    """As `risks.recommended` gives it."""
+    defense: Recommendation | None
     partners: list[Partner]
 
     @property
@@ -74,18 +76,20 @@ def assess(study: StudyOutline, store: Store, board: Board | None) -> Assessment
             for side in vars(sides("mae", "network")).values()
         )
         errors = alone / len(scales), together / len(scales)
-    defense = risks.recommended(board) if board else None
-    kept = {line["party"]: line["rows_kept"] for line in facts["summary"]}
-    partners = [
-        Partner(
-            name,
-            kept[name],
-            Value.of(comparison, study.score, name, study.decision.min_gain),
-            risks.risk(board, defense[0], name) if board and defense else None,
-            list(facts.get("leaks", {}).get(name, ())),
-        )
-        for name in names
-    ]
+    values = {n: Value.of(comparison, study.score, n, study.decision.min_gain) for n in names}
+    gains = {name: own.gain.mean for name, own in values.items() if own.advice == "take it"}
+    defense = risks.recommended(board, gains) if board else None
+    kept, partners = {line["party"]: line["rows_kept"] for line in facts["summary"]}, []
+    for name, value in values.items():
+        risk = leak = floor = None
+        if board and defense:
+            risk, leak = (
+                risks.risk(board, defense.defense, name),
+                risks.leak(board, defense.robust, name),
+            )
+            floor = risks.floor(board, defense.defense, PARTY_NAMES[study.party_names.index(name)])
+        giveaways = list(facts.get("leaks", {}).get(name, ()))
+        partners.append(Partner(name, kept[name], value, risk, leak, floor, giveaways))
     return Assessment(
         dataset=dataset,
         facts=facts,

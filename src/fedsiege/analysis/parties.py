@@ -21,7 +21,9 @@ def flag_curves(run: StoredRun) -> list[list[float]]:
 
 
 def hostile(run: StoredRun) -> list[bool]:
-    attackers = run.training.settings["attackers"]
+    settings = run.training.settings
+    by_server = settings["attack"]["name"] == "feature_reconstruction"
+    attackers = () if by_server else settings["attackers"]
     return [letter in attackers for letter in PARTY_NAMES[: run.columns["parties"]]]
 
 
@@ -45,7 +47,8 @@ def _within_evidence(verdict: dict[str, Any], run: StoredRun) -> dict[str, Any]:
     That stands only if its held-out rows rule out a lean worth having. A lean of t standard errors
     on n rows is a correlation of about t / sqrt(n).
     """
-    defense = run.training.settings["defense"]
+    outer = run.training.settings["defense"]
+    defense = outer.get("combine", outer)
     if verdict["standing"] != "useless" or defense["name"] != "audit" or not run.training_rows:
         return verdict
     rows = Audit.model_validate(defense).rows_held_out(run.training_rows)

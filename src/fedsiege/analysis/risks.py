@@ -1,9 +1,13 @@
 """Which defense the label holder should deploy, and what a partner can still do under it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from fedsiege.analysis import leads
+from fedsiege.analysis import leads, threats
 from fedsiege.analysis.board import EVERY_SCOPE, Board, Case, cases
+
+NOTABLE_LEAK = 0.05
+"""A guess that beats the partner's own features by less is not worth a shield."""
 
 
 @dataclass(frozen=True)
@@ -25,18 +29,97 @@ class Risk:
     """If the partner never takes part."""
 
 
-def recommended(board: Board) -> tuple[str, bool] | None:
-    """The defense, and whether it is shown to beat the one that is taken by default.
+@dataclass(frozen=True)
+class Leak:
+    """The scores of the partner's best guess at the training labels."""
 
-    That is `audit`, or else the one with the best worst case. None if nobody attacks.
+    unshielded: float
+    own_features: float
+    """What it could guess anyway, with as many known labels."""
+    shield: str | None
+    """The defense that keeps the labels from it, around the one that holds best."""
+    shielded: float | None
+    cost: float | None
+    """What the shield loses when nobody attacks."""
+
+    @property
+    def matters(self) -> bool:
+        return self.unshielded - self.own_features >= NOTABLE_LEAK
+
+
+@dataclass(frozen=True)
+class Floor:
+    defense: str
+    score: float
+    empty: bool
+    """Whether it is no better than guessing."""
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    defense: str
+    robust: str
+    """The defense against poisoning and lies. `defense` is this one, or a shield around it."""
+    beats_default: bool
+    """Whether `robust` is shown to beat `audit`, which is taken otherwise."""
+
+
+def _shield(board: Board, inner: str) -> str | None:
+    """The first defense that is a shield around this one."""
+    wanted = board.runs(inner)[0].training.settings["defense"]
+    settings = {d: board.runs(d)[0].training.settings["defense"] for d in board.deployable}
+    return next((d for d, own in settings.items() if own.get("combine") == wanted), None)
+
+
+def _cost(board: Board, inner: str, shield: str) -> float | None:
+    plain, shielded = board.clean(inner), board.clean(shield)
+    return plain.mean - shielded.mean if plain and shielded else None
+
+
+def recommended(board: Board, gains: Mapping[str, float]) -> Recommendation | None:
+    """`gains` are those of the partners worth taking. None if nobody attacks.
+
+    A shield is added if one of them learns the labels, and it costs less than the least gain.
     """
-    if not ((among := board.every_case()) and board.deployable):
+    plain = [
+        d
+        for d in board.deployable
+        if "combine" not in board.runs(d)[0].training.settings["defense"]
+    ]
+    if not ((among := board.every_case()) and plain):
         return None
-    scores = {d: [board.estimate(d, case) for case in among] for d in board.deployable}
+    scores = {d: [board.estimate(d, case) for case in among] for d in plain}
     ranked = sorted(scores, key=lambda d: -min(score.mean for score in scores[d]))
     default = board.with_role("audit") or ranked[0]
     better = [d for d in ranked if d != default and leads.beats(scores[d], scores[default])]
-    return (better[0], True) if better else (default, False)
+    robust = better[0] if better else default
+    for own in filter(None, (leak(board, robust, party) for party in gains)):
+        if own.matters and own.shield and own.cost is not None and own.cost < min(gains.values()):
+            return Recommendation(own.shield, robust, bool(better))
+    return Recommendation(robust, robust, bool(better))
+
+
+def leak(board: Board, robust: str, party: str) -> Leak | None:
+    """None if the party does not try."""
+    if not (found := threats.highest(board, robust, "label_leak", party)):
+        return None
+    baseline = threats.own_estimate(board, board.cells[robust][found[0]], "label_leak_baseline")
+    assert baseline, "the two scores come together"
+    shield = _shield(board, robust)
+    shielded = threats.highest(board, shield, "label_leak", party) if shield else None
+    cost = _cost(board, robust, shield) if shield else None
+    return Leak(found[1].mean, baseline.mean, shield, shielded[1].mean if shielded else None, cost)
+
+
+def floor(board: Board, preferred: str, letter: str) -> Floor | None:
+    """That of the `preferred` defense if it certifies against this party, or else the highest."""
+    found = {}
+    for defense in board.deployable:
+        settings = board.runs(defense)[0].training.settings["defense"]
+        trusted = settings.get("combine", settings).get("trusted", ())
+        if letter not in trusted and (own := threats.certified(board, defense)):
+            found[defense] = Floor(defense, own.mean, threats.is_empty(board, own))
+    return found.get(preferred) or max(found.values(), key=lambda own: own.score, default=None)
 
 
 def risk(board: Board, defense: str, party: str) -> Risk | None:

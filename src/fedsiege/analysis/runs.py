@@ -29,6 +29,17 @@ class StoredRun:
     def columns(self) -> dict[str, Any]:
         return self.row.columns
 
+    def own_scores(self, score: str) -> dict[str, float]:
+        """Those that its attack and its defense bring. `certified` is that of the study's score."""
+        found = {}
+        for part, record in self.parts.items():
+            for name in record.result.get("own_scores", ()):
+                if not name.startswith("certified_"):
+                    found[name + "_control" * (part == "control")] = record.result[name]
+                elif (name, part) == (f"certified_{score}", "training"):
+                    found["certified"] = record.result[name]
+        return found
+
 
 Cell = tuple[dict[str, Any], list[StoredRun]]
 """The columns that name a cell, and its runs."""

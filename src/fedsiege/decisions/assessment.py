@@ -135,17 +135,26 @@ def _decision(question: Question, prepared: Preparation) -> dict[str, Any]:
     return decision | ({} if question.min_gain is None else {"min_gain": question.min_gain})
 
 
-def _threats(question: Question, settings: Tables) -> dict[str, Any]:
+def _threats(question: Question, settings: Tables, holder: str) -> dict[str, Any]:
     for name in (name for name in question.trust if name not in settings.parties):
         raise UserError(f'--trust: there is no party "{name}". {suggest(name, settings.parties)}')
     attackers = [party for party in settings.parties if party not in question.trust]
     if question.value_only or not attackers:
         return {}
-    defenses = list(DEFENSES) if settings.parties[1:] else ["none", "audit"]
-    if settings.task == "regression" and "cc_vfed" in defenses:
-        _notify("cc_vfed needs classes, so it is left out.")
-        defenses.remove("cc_vfed")
-    threats = {"attacks": list(ATTACKS), "defenses": defenses}
+    defenses: list[object] = list(DEFENSES) if settings.parties[1:] else ["none", "audit"]
+    if settings.is_regression:
+        _notify("cc_vfed, bounded and label_privacy need classes, so they are left out.")
+        defenses = [own for own in defenses if own != "cc_vfed"]
+        defenses.append({"name": "gradient_noise", "combine": "audit", "label": "noisy_audit"})
+    else:
+        trusted = [party for party in settings.parties if party in (holder, *question.trust)]
+        bounded = {"name": "bounded", "trusted": trusted}
+        defenses += [
+            bounded | {"label": "bounded"},
+            {"name": "label_privacy", "combine": "audit", "label": "private_audit"},
+            {"name": "label_privacy", "combine": bounded, "label": "private_bounded"},
+        ]
+    threats = {"attacks": [*ATTACKS, "label_inference"], "defenses": defenses}
     return threats | ({"attackers": attackers} if question.trust else {})
 
 
@@ -160,7 +169,7 @@ def _study(question: Question, out: Path) -> dict[str, Any]:
         "dataset": question.settings(out),
         "score": _score(prepared),
         "decision": decision,
-        **_threats(question, settings),
+        **_threats(question, settings, prepared.holder),
         "seeds": seeds,
     }
     VerticalStudy.model_validate(study)

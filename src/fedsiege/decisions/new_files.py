@@ -13,7 +13,7 @@ from fedsiege.data.tables import join, new_rows
 from fedsiege.data.tables.files import Sheet
 from fedsiege.data.tables.matching import id_columns, in_order, read_sheets
 from fedsiege.data.tables.new_rows import NewRows
-from fedsiege.data.tables.values import Numbers, categories
+from fedsiege.data.tables.values import Numbers
 from fedsiege.errors import UserError
 from fedsiege.models.predictor import Predictor
 from fedsiege.settings.table_files import LABELS, TableFile, folded
@@ -59,8 +59,7 @@ def _labels(model: Predictor, sheet: Sheet, file: TableFile, ids: list[str]) -> 
     own = _joined(model, {LABELS: sheet}, {LABELS: file}, [])
     cells = own.cells[LABELS]
     if model.classes:
-        known = pd.Index(categories(pd.Series(model.classes, dtype="str")))
-        codes = known.get_indexer(pd.Index(categories(cells[column])))
+        codes = model.codes(cells[column])
         values = np.where(codes < 0, np.nan, codes)
     else:
         values = Numbers(sheet, cells).read(column).to_numpy()

@@ -35,10 +35,11 @@ PACKAGES = {
     "attack": "fedsiege.vertical.party.attacks",
     "defense": "fedsiege.vertical.server.defenses",
     "network": "fedsiege.vertical.networks",
+    "simulation": "fedsiege.vertical.simulation",
     "classifier": "fedsiege.personalized.networks",
 }
 """Where the other components lie. They are named as in `attack/sign_flip`."""
-HELPERS = ("__init__", "kernels", "layers", "party_heads", "stack")
+HELPERS = ("__init__", "kernels", "layers", "party_heads", "referee", "stack")
 """Modules there that no setting names. They count through the components that import them."""
 
 Token = Mapping[str, str]

@@ -150,8 +150,9 @@ def files(model: Predictor) -> dict[str, bytes]:
         import onnxscript  # noqa: F401
     except ImportError:
         raise UserError("export needs ONNX. Install it: pip install 'fedsiege[onnx]'") from None
-    if (defense := model.choice.run.settings["defense"]["name"]) == "autoencoder":
-        raise UserError(f"{defense} judges a batch of rows as a whole. Export another --defense.")
+    defense = model.choice.run.settings["defense"]
+    if defense.get("combine", defense)["name"] == "autoencoder":
+        raise UserError("autoencoder judges a batch of rows as a whole. Export another --defense.")
     used = [model.parties.index(party) for party in model.used]
     width, dtype = (
         model.choice.run.settings["network"]["embedding"],

@@ -13,6 +13,7 @@ from fedsiege.data.tables import drift, encoding
 from fedsiege.data.tables.encoding import Column
 from fedsiege.data.tables.new_rows import NewRows
 from fedsiege.data.tables.routing import NOBODY, route
+from fedsiege.data.tables.values import categories
 from fedsiege.errors import UserError
 from fedsiege.models.choice import Choice
 from fedsiege.models.scorer import Scorer
@@ -86,15 +87,8 @@ class Predictor:
 
     def answer(self, given: Mapping[str, NewRows], as_trained: bool = False) -> Answers:
         """With `as_trained`, the chosen run answers every row, as it did its test rows."""
-        count = len(next(iter(given.values())).known)
-        known = np.zeros((count, len(self.parties)), bool)
-        for party, own in given.items():
-            known[:, self.parties.index(party)] = own.known
-        chosen = np.zeros(count, int) if as_trained else self._route(given, known)
-        features = [
-            self._features(party, given.get(party), count, width)
-            for party, width in zip(self.parties, self.widths, strict=True)
-        ]
+        chosen, features = self._arranged(given, as_trained)
+        count = len(chosen)
         outputs, warnings = np.zeros((count, len(self.classes) or 1)), []
         for party, own in given.items():
             read = own.only(self._uses[chosen, self.parties.index(party)] & (chosen != NOBODY))
@@ -106,6 +100,25 @@ class Predictor:
         rows = chosen != NOBODY
         names = np.array([self._name(model) for model in range(len(self.scorers))], object)
         return Answers(rows, self._in_units(outputs[rows]), names[chosen[rows]], warnings)
+
+    def observe(self, given: Mapping[str, NewRows], labels: Array) -> None:
+        """The chosen run learns from the labels of the rows that it answers."""
+        chosen, features = self._arranged(given, as_trained=False)
+        self.main.observe([own[chosen == 0] for own in features], labels[chosen == 0])
+
+    def _arranged(
+        self, given: Mapping[str, NewRows], as_trained: bool
+    ) -> tuple[Array, list[Array]]:
+        """Each row's model, and each party's features."""
+        count = len(next(iter(given.values())).known)
+        known = np.zeros((count, len(self.parties)), bool)
+        for party, own in given.items():
+            known[:, self.parties.index(party)] = own.known
+        features = [
+            self._features(party, given.get(party), count, width)
+            for party, width in zip(self.parties, self.widths, strict=True)
+        ]
+        return np.zeros(count, int) if as_trained else self._route(given, known), features
 
     def _route(self, given: Mapping[str, NewRows], known: Array) -> Array:
         """A partner's row of nothing but blanks counts as missing, where a model can stand in."""
@@ -127,6 +140,11 @@ class Predictor:
         if target := self.facts.get("target"):
             return np.asarray(outputs * target["scale"] + target["mean"])
         return np.asarray(log_softmax(outputs, axis=1))
+
+    def codes(self, labels: "pd.Series[str]") -> Array:
+        """Each label's class, or -1."""
+        known = pd.Index(categories(pd.Series(self.classes, dtype="str")))
+        return known.get_indexer(pd.Index(categories(labels)))
 
     def rarer_class(self) -> tuple[int, float] | None:
         """Of two classes the rarer in training, with its share."""

@@ -9,11 +9,12 @@ import torch
 
 from fedsiege.data.arrays import Array
 from fedsiege.models import vertical
-from fedsiege.models.vertical import DefendedServer, VerticalModel
+from fedsiege.models.vertical import VerticalModel
 from fedsiege.settings.vertical.cell import PARTY_NAMES
 from fedsiege.store.records import Record
 from fedsiege.store.store import Store
 from fedsiege.vertical.server.auditing.profile import MIN_ROWS
+from fedsiege.vertical.server.defense import part_of
 from fedsiege.vertical.server.defenses.audit import Auditor
 from fedsiege.worker.isolation import blaming
 
@@ -24,9 +25,11 @@ class Scorer:
         letters = PARTY_NAMES[: run.settings["parties"]]
         self.uses = np.array([letter not in run.settings["absent"] for letter in letters])
         """The parties that its answers depend on."""
-        if run.settings["defense"]["name"] == "audit":
+        defense = run.settings["defense"]
+        if defense.get("combine", defense)["name"] == "audit":
             # Its verdicts also hold what it thought of the test rows, which binds no other rows.
-            self.uses &= store.read(run.key)[1]["defense.used"]
+            name = "defense.inner.used" if "combine" in defense else "defense.used"
+            self.uses &= store.read(run.key)[1][name]
         elif verdicts := run.result.get("verdicts"):
             self.uses &= [verdict["used"] for verdict in verdicts]
 
@@ -34,20 +37,21 @@ class Scorer:
     def model(self) -> VerticalModel:
         with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's generator
             model = vertical.load(self._store, self._run.key, self._code).eval()
-        if auditor := self._auditor(model):
+        if auditor := part_of(model, Auditor):
             auditor.checks_inference = False
         return model
 
-    @staticmethod
-    def _auditor(model: VerticalModel) -> Auditor | None:
-        defense = model.server.defense if isinstance(model.server, DefendedServer) else None
-        return defense if isinstance(defense, Auditor) else None
+    def inputs(self, features: Sequence[Array]) -> list[torch.Tensor]:
+        dtype = next(self.model.parameters()).dtype
+        return [torch.from_numpy(own).to(dtype) for own in features]
+
+    def observe(self, features: Sequence[Array], labels: Array) -> None:
+        self.model.observe(self.inputs(features), torch.from_numpy(labels))
 
     def answer(self, features: Sequence[Array], acts_on_checks: bool) -> tuple[Array, Array]:
         """The outputs [row, class], and the parties whose rows as a whole look strange."""
-        dtype = next(self.model.parameters()).dtype
-        inputs = [torch.from_numpy(own).to(dtype) for own in features]
-        auditor, strange = self._auditor(self.model), np.zeros(len(inputs), bool)
+        inputs = self.inputs(features)
+        auditor, strange = part_of(self.model, Auditor), np.zeros(len(inputs), bool)
         with torch.no_grad(), blaming([str(file) for file in self._code]):
             outputs = self.model(*inputs)
             if auditor and auditor.settings.checks_inference and len(outputs) >= MIN_ROWS:

@@ -1,7 +1,7 @@
 """A model on the user's tables that predicts from DataFrames, for `fedsiege.load_model`."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -39,15 +39,7 @@ class TableModel:
         by position. The result has the ID, `prediction`, each class's probability and `model`.
         """
         predictor, cut = self._predictor, self._predictor.threshold(threshold)
-        frames = self._by_party(tables)
-        predictor.require(list(frames))
-        heading, places = self._match(frames, joined=isinstance(tables, pd.DataFrame))
-        given = {}
-        for party, frame in frames.items():
-            known = places[party] >= 0
-            values = new_rows.of_frame(party, frame, predictor.columns[party])
-            ordered = {name: own[places[party][known]] for name, own in values.items()}
-            given[party] = NewRows(party, known, ordered)
+        heading, given = self._read(tables)
         answers = predictor.answer(given)
         if lost := int((~answers.rows).sum()):
             answers.warnings.append(f"{lost:,} rows are not scored, since a party lacks them.")
@@ -55,6 +47,33 @@ class TableModel:
             warnings.warn(text, stacklevel=2)
         heading = heading[answers.rows]
         return pd.concat([heading, predictor.table(answers, cut).set_axis(heading.index)], axis=1)
+
+    def observe(
+        self, tables: Mapping[str, pd.DataFrame] | pd.DataFrame, labels: Iterable[object]
+    ) -> None:
+        """Gives a `late_labels` model the true classes of rows, as `predict` orders those rows.
+
+        Give the values that the parties sent at the time. It changes this object, and no file.
+        """
+        heading, given = self._read(tables)
+        codes = self._predictor.codes(pd.Series(list(labels)).astype("str").fillna(""))
+        if len(codes) != len(heading) or (codes < 0).any():
+            classes = ", ".join(self.classes)
+            raise UserError(f"Give each of the {len(heading):,} rows one of the classes {classes}.")
+        self._predictor.observe(given, codes)
+
+    def _read(
+        self, tables: Mapping[str, pd.DataFrame] | pd.DataFrame
+    ) -> tuple[pd.DataFrame, dict[str, NewRows]]:
+        frames, given = self._by_party(tables), {}
+        self._predictor.require(list(frames))
+        heading, places = self._match(frames, joined=isinstance(tables, pd.DataFrame))
+        for party, frame in frames.items():
+            known = places[party] >= 0
+            values = new_rows.of_frame(party, frame, self._predictor.columns[party])
+            ordered = {name: own[places[party][known]] for name, own in values.items()}
+            given[party] = NewRows(party, known, ordered)
+        return heading, given
 
     def _by_party(
         self, tables: Mapping[str, pd.DataFrame] | pd.DataFrame

@@ -12,8 +12,9 @@ from fedsiege.models.stored_cells import stored_cell
 from fedsiege.settings.vertical.cell import PARTY_NAMES, VerticalCell
 from fedsiege.store.store import Store
 from fedsiege.vertical.model import Run, Snapshot, SplitModel
+from fedsiege.vertical.server.abilities import Learner
 from fedsiege.vertical.server.coordinator import Coordinator
-from fedsiege.vertical.server.defense import Defense
+from fedsiege.vertical.server.defense import Defense, part_of
 from fedsiege.vertical.split_data import SplitData
 from fedsiege.worker.isolation import blaming
 from fedsiege.worker.stored_partitions import split_data
@@ -27,6 +28,11 @@ class DefendedServer(nn.Module):
         super().__init__()
         self._server = coordinator.server
         self.network, self.defense = coordinator.server.network, coordinator.defense
+
+    def observe(self, embeddings: Tensor, labels: Tensor) -> None:
+        learner = part_of(self.defense, Learner)
+        assert learner, "the model has checked"
+        learner.observe(self._server, embeddings[None], labels[None])
 
     def forward(self, embeddings: Tensor) -> Tensor:
         rows_last = embeddings.permute(1, 2, 0).contiguous()  # as in training
@@ -62,6 +68,21 @@ class VerticalModel(nn.Module):
             )
         logits: Tensor = self.server(self._embeddings(inputs))
         return logits
+
+    @torch.no_grad()
+    def observe(self, inputs: Sequence[Tensor], labels: Tensor) -> None:
+        """Gives a `late_labels` model the true classes of some rows, in the order of their arrival.
+
+        It changes this object's weights, and nothing that is stored.
+        """
+        if not (isinstance(self.server, DefendedServer) and part_of(self, Learner)):
+            raise UserError("Only a model with the defense late_labels learns from labels in use.")
+        known = (
+            not labels.is_floating_point() and ((labels >= 0) & (labels < len(self.classes))).all()
+        )
+        if labels.shape != (len(inputs[0]),) or not known:
+            raise UserError(f"Give each row one class, from 0 to {len(self.classes) - 1}.")
+        self.server.observe(self._embeddings(inputs), labels.long())
 
     def _embeddings(self, inputs: Sequence[Tensor]) -> Tensor:
         with torch.autocast(inputs[0].device.type, torch.bfloat16, self._mixed_precision):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from fedsiege.numerics.sgd import Sgd
 
-SECOND_BETA, EPSILON = 0.999, 1e-8
+SECOND_BETA, LEAST_ROOT = 0.999, 1e-8
 
 
 class Adam(Sgd):
@@ -36,4 +36,4 @@ class Adam(Sgd):
             slope = gradient + weight_decay * value
             mean.mul_(beta).add_((1 - beta) * slope)
             square.mul_(SECOND_BETA).add_((1 - SECOND_BETA) * slope * slope)
-            value.sub_(self.rate / first * mean / ((square / second).sqrt() + EPSILON))
+            value.sub_(self.rate / first * mean / ((square / second).sqrt() + LEAST_ROOT))

@@ -9,6 +9,13 @@ Settings = Mapping[str, Any]
 
 ATTACKED_MODELS = ("victims", "surrogate", "without_")
 """The parents of an evaluation whose networks it runs."""
+_BRINGS = {
+    "attack/worst_message": "simulation/search",
+    "attack/framing": "simulation/search",
+    "defense/late_labels": "simulation/late_stream",
+    "defense/no_gradients": "network/projection",
+}
+"""Components that no setting names."""
 
 
 def _networks(cell: Settings) -> list[str]:
@@ -24,6 +31,9 @@ def components(task: str, settings: Settings, models: Iterable[Settings] = ()) -
     elif task == "vertical.train":
         roles = ["defense", *(["attack"] if settings["attackers"] else [])]
         used = [*_networks(settings), *(f"{role}/{settings[role]['name']}" for role in roles)]
+        if combined := settings["defense"].get("combine"):
+            used.append(f"defense/{combined['name']}")
+        used += [_BRINGS[own] for own in used if own in _BRINGS]
     elif task == "vertical.compare":
         used = [network for model in models for network in _networks(model)]
     elif task == "personalized.train":

@@ -1,6 +1,7 @@
 """The nodes of a vertical study: partition, pretraining, then attacked or defended training."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -133,10 +134,14 @@ class Runs:
         for entry in entries(study):
             active = entry.attack if isinstance(entry.attack, ActiveAttack) else None
             paper_cell = cell_of(entry, study)
-            for seed, key in zip(study.seeds, self.add(entry, study.seeds), strict=True):
+            parts = {"training": self.add(entry, study.seeds)}
+            if isinstance(attack := entry.cell.attack, ActiveAttack) and (twin := attack.control()):
+                control = replace(entry, cell=entry.cell.model_copy(update={"attack": twin}))
+                parts["control"] = self.add(control, study.seeds)
+            for place, seed in enumerate(study.seeds):
                 row = Row(
                     columns=entry.columns | {"seed": seed},
-                    parts={"training": key},
+                    parts={part: keys[place] for part, keys in parts.items()},
                     role=entry.defense.name,
                     attack=entry.attack.name,
                     scope=active.scope if active else None,

@@ -2,6 +2,7 @@
 
 from fedsiege.analysis.assessment import Assessment, Partner
 from fedsiege.analysis.partners import FEWEST_POSITIVES
+from fedsiege.analysis.risks import Floor, Leak
 from fedsiege.analysis.statistics import SCORE_NAMES, Estimate, points
 from fedsiege.report.section import Card, DecisionPart
 
@@ -78,7 +79,7 @@ def _reason(partner: Partner, rows: int) -> str:
 def _risk(partner: Partner, found: Assessment) -> str:
     if not (partner.risk and found.defense):
         return "Not run: its attacks were not simulated."
-    risk, (defense, _) = partner.risk, found.defense
+    risk, defense = partner.risk, found.defense.defense
     under = "With no defense" if defense == "none" else f"Under {defense}"
     text = (
         f"{under}, it can take the score to {points(risk.in_training.score)}% in training "
@@ -88,6 +89,29 @@ def _risk(partner: Partner, found: Assessment) -> str:
     references = {"when it is honest": risk.honest, "without it": risk.without}
     given = [f"{points(score)}% {when}" for when, score in references.items() if score is not None]
     return f"{text} The same rows give {' and '.join(given)}." if given else text
+
+
+def _leak(leak: Leak, found: Assessment) -> str:
+    classes = len(found.facts["classes"])
+    measure = "an accuracy" if classes > 2 else "an AUC"
+    subject = "your training labels" if classes else "which training labels lie over the mean"
+    text = (
+        f"From the gradients it can guess {subject} with {measure} of {points(leak.unshielded)}%. "
+        f"Its own columns give it {points(leak.own_features)}%."
+    )
+    if leak.shielded is not None and leak.cost is not None:
+        text += (
+            f" Under {leak.shield} that is {points(leak.shielded)}%, and the score changes by "
+            f"{points(-leak.cost, '+')} points."
+        )
+    return text
+
+
+def _floor(floor: Floor) -> str:
+    score = f"{points(floor.score)}%"
+    if floor.empty:
+        return f"Nothing: the floor of {floor.defense}, {score}, is no better than guessing."
+    return f"Under {floor.defense}, no message of its own takes these rows under {score}."
 
 
 def _card(partner: Partner, found: Assessment) -> Card:
@@ -100,6 +124,12 @@ def _card(partner: Partner, found: Assessment) -> Card:
             f"outcome, the gain is false: exclude it, and assess again. {reason}"
         )
         advice += ", but only once the warning is cleared" * (advice == "take it")
+    leak, shielded = (
+        partner.label_leak,
+        found.defense and found.defense.defense != found.defense.robust,
+    )
+    if advice == "take it" and leak and leak.matters and not shielded:
+        advice += ", but only if it may learn your labels"
     if value.advice == "take it" and risk and risk.without is not None:
         loss = risk.without - min(risk.in_training.score, risk.in_use.score)
         if loss >= NOTABLE_RISK:
@@ -116,15 +146,24 @@ def _card(partner: Partner, found: Assessment) -> Card:
         "Gain": f"{gain}. With gradient boosting: {_interval(value.boosting)}.",
         "At worst": _risk(partner, found),
     }
+    facts |= {"Certified": _floor(partner.floor)} if partner.floor else {}
+    facts |= {"Labels": _leak(leak, found)} if leak else {}
     return Card(partner.name, advice, reason, facts)
 
 
 def _remarks(found: Assessment) -> list[str]:
     remarks = []
-    if found.defense:
-        defense, shown = found.defense
-        why = "Its worst case is shown to beat audit's" if shown else "No other is shown to beat it"
-        remarks.append(f"Recommended defense: {defense}. {why} against the partners' attacks.")
+    if chosen := found.defense:
+        text = f"Recommended defense: {chosen.defense}. Against the partners' attacks, "
+        if chosen.beats_default:
+            text += f"the worst case of {chosen.robust} is shown to beat audit's."
+        else:
+            text += f"no other is shown to beat {chosen.robust}."
+        if chosen.defense != chosen.robust:
+            text += " Shielding your labels as well costs less than a partner adds."
+        remarks.append(
+            text + " To predict with it, name it with --defense." * (chosen.defense != "audit")
+        )
     if sum(partner.value.advice != "take it" for partner in found.partners) > 1:
         remarks.append(
             "Each gain is given all the other parties. Two partners with the same information "

@@ -6,12 +6,12 @@ from fedsiege.settings.suite import PAPER_TABLES
 PAGE = "report.html"
 _OF_EVERY_STUDY = ("results", "evaluations", "summary", "curves", "provenance")
 _TABLES = {
-    "vertical": ("parties", "leaderboard", "data"),
+    "vertical": ("parties", "leaderboard", "threats", "data"),
     "personalized": ("transfer",),
 }
 _OF_USERS_TABLES = ("columns.csv", "models.csv", "verdict.json")
 _FIGURES = {
-    "vertical": ("seeds", "leaderboard*", "curves*", "flags*"),
+    "vertical": ("seeds", "leaderboard*", "curves*", "flags*", "leaks*", "certified*"),
     "personalized": ("figure_3", "transfer"),
 }
 _OF_THE_PAPERS = ("table_[0-9][0-9].*", "bcw.[mp]*", "cifar10.[mp]*")

@@ -113,7 +113,7 @@ def _other_attacks(board: Board, standings: list[Standing], caveat: str) -> list
     ]
     note = (
         f"{caveat} Mean {SCORE_NAMES[board.score]} in percent, on clean / attacked test inputs. "
-        "These attacks are aimed at audit, or change a party's outputs. CC-VFed considers neither."
+        "These attacks are aimed at a defense, or change a party's outputs. CC-VFed has neither."
     )
     title = f"Beyond the input attacks: {board.title}"
     return [TextTable(title, ["Attack", *defenses], groups, note.strip())] if groups else []

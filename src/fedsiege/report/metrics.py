@@ -15,6 +15,15 @@ from fedsiege.plan.graph import StudyOutline
 _PERSONALIZED = ("accuracy", "adv_accuracy", "target_hit")
 
 
+def own_figures(runs: Sequence[StoredRun], score: str) -> dict[str, float]:
+    """The mean of each score that an attack or a defense brings, over the runs that have it."""
+    values = defaultdict(list)
+    for run in runs:
+        for name, value in run.own_scores(score).items():
+            values[name].append(value)
+    return {f"mean_{name}": fmean(own) for name, own in values.items()}
+
+
 def _figures(cells: Sequence[list[StoredRun]], study: StudyOutline) -> dict[str, float]:
     def means(part: str, score: str) -> list[float]:
         return [fmean(run.parts[part].result[score] for run in cell) for cell in cells]
@@ -22,7 +31,8 @@ def _figures(cells: Sequence[list[StoredRun]], study: StudyOutline) -> dict[str,
     if study.kind == "personalized":
         return {score: fmean(means("internal", score)) for score in _PERSONALIZED}
     scores = means("training", study.score)
-    return {f"mean_{study.score}": fmean(scores), f"worst_{study.score}": min(scores)}
+    figures = {f"mean_{study.score}": fmean(scores), f"worst_{study.score}": min(scores)}
+    return figures | own_figures([run for cell in cells for run in cell], study.score)
 
 
 def steady_metrics(study: StudyOutline, runs: Sequence[StoredRun]) -> dict[str, Any]:

@@ -30,6 +30,8 @@ def _partner(partner: Partner, rows: int) -> dict[str, Any]:
         "boosting": _gain(value.boosting),
         "leaks": partner.leaks,
         "risk": partner.risk and asdict(partner.risk),
+        "label_leak": partner.label_leak and asdict(partner.label_leak),
+        "certified": partner.floor and asdict(partner.floor),
     }
 
 
@@ -46,7 +48,7 @@ def text(found: Assessment) -> str:
         "together_margin": network.together.margin,
         "boosting": {"alone": boosting.alone.mean, "together": boosting.together.mean},
         "mae": found.errors and dict(zip(("alone", "together"), found.errors, strict=True)),
-        "defense": found.defense and found.defense[0],
+        "defense": found.defense and found.defense.defense,
         "partners": {partner.name: _partner(partner, found.rows) for partner in found.partners},
     }
     return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedsiege.analysis import assessment, findings, parties
+from fedsiege.analysis import assessment, findings, parties, threats
 from fedsiege.analysis.board import Board, boards
 from fedsiege.analysis.evidence import scores_of
 from fedsiege.analysis.runs import StoredRun, cells_of
@@ -16,9 +16,11 @@ from fedsiege.analysis.statistics import SCORE_NAMES, CellScores, collapsed, fol
 from fedsiege.papers.cc_vfed import Condition
 from fedsiege.plan.graph import StudyOutline
 from fedsiege.report import board_figures, board_latex, decision, leaderboard, verdict_file
+from fedsiege.report import threats as threat_report
 from fedsiege.report.cc_vfed import published_value
 from fedsiege.report.cells import layout
 from fedsiege.report.data_tables import add_data
+from fedsiege.report.metrics import own_figures
 from fedsiege.report.section import FOLDS, Section, Term
 from fedsiege.report.seed_figure import seed_chart
 from fedsiege.store.store import Store
@@ -44,13 +46,14 @@ def _flag_shares(run: StoredRun, names: Sequence[str]) -> dict[str, float]:
     return {f"flagged_{name}": float(np.mean(curve[clean:])) for name, curve in curves}
 
 
-def _headline(runs: Sequence[StoredRun], score: str) -> dict[str, dict[str, float]]:
+def _headline(runs: Sequence[StoredRun], judged_by: str) -> dict[str, dict[str, float]]:
     """For each defense, the mean and the lowest of its cells' accuracies, or in regression R²."""
-    means, score = defaultdict(list), "r2" if score == "r2" else "accuracy"
+    means, score = defaultdict(list), "r2" if judged_by == "r2" else "accuracy"
     for columns, members in cells_of(runs):
         means[columns["defense"]].append(_scores(members, score).estimate.mean)
     return {
         defense: {f"mean_{score}": float(np.mean(values)), f"worst_{score}": min(values)}
+        | own_figures([run for run in runs if run.columns["defense"] == defense], judged_by)
         for defense, values in means.items()
     }
 
@@ -64,7 +67,8 @@ def run_columns(run: StoredRun, study: StudyOutline) -> dict[str, Any]:
         "diverged": result["diverged"],
         "distrusted": "+".join(name for name, distrusted in named if distrusted),
     }
-    return run.columns | outcome | _flag_shares(run, study.party_names) | {"key": run.row.key}
+    outcome |= _flag_shares(run, study.party_names) | run.own_scores(study.score)
+    return run.columns | outcome | {"key": run.row.key}
 
 
 def _frames(runs: Sequence[StoredRun], study: StudyOutline) -> dict[str, pd.DataFrame]:
@@ -140,6 +144,17 @@ def _for_the_label_holder(runs: Sequence[StoredRun], study: StudyOutline) -> lis
     return [run for run in runs if not own & set(run.columns["attacker"].split("+"))]
 
 
+def _leaderboards(each: Sequence[Board], study: StudyOutline) -> dict[str, pd.DataFrame]:
+    """Without a decision, leaderboard.csv keeps its released order, in which controls compete."""
+    defenses, by_threat = [], []
+    for board in each:
+        lines = threats.lines(board)
+        by_threat += threat_report.rows(board, lines)
+        for own in standings(board, controls_last=bool(study.decision)):
+            defenses.append(leaderboard.row(board, own) | threat_report.columns(lines, own.defense))
+    return {"leaderboard.csv": pd.DataFrame(defenses), "threats.csv": pd.DataFrame(by_threat)}
+
+
 def _new_section(
     study: StudyOutline, runs: Sequence[StoredRun], store: Store, board: Board | None
 ) -> Section:
@@ -164,19 +179,21 @@ def section(
     found = _new_section(study, runs, store, each[0] if each else None)
     found.metrics, each = _headline(runs, study.score), each or every
     for index, board in enumerate(each):
-        ranked = standings(board)
+        ranked, by_threat = standings(board), threats.lines(board)
         sentences = findings.sentences(board, names, with_gains=not study.decision)
+        sentences += threat_report.sentences(board, by_threat)
         found.findings += [f"{board.title}. {' '.join(sentences)}"] if each[1:] else sentences
-        found.tables += leaderboard.tables(board, ranked, caveat)
+        tables = leaderboard.tables(board, ranked, caveat)
+        found.tables += [*tables[:1], *threat_report.table(board, by_threat, caveat), *tables[1:]]
         found.tables += leaderboard.party_table(board, names, caveat, not study.decision)
         suffix = "_{parties}_{activation}".format_map(board.first.columns) if each[1:] else ""
         if ranked:
             found.texts[f"leaderboard{suffix}.tex"] = board_latex.table(board, name, caveat)
         if index < MAX_BOARDS:
             _add_figures(found, board, suffix, names, caveat)
-    # Without a decision, the file keeps its released order.
-    lines = [leaderboard.row(b, own) for b in every for own in standings(b, bool(study.decision))]
-    found.frames["leaderboard.csv"] = pd.DataFrame(lines)
+            drawn = threat_report.charts(board, by_threat, caveat)
+            found.charts |= {stem + suffix: chart for stem, chart in drawn.items()}
+    found.frames |= _leaderboards(every, study)
     _add_cells(found, every, caveat)
     ranks = found.tables and len(each[0].defenses) > 1
     found.printed = (found.tables if ranks else found.details or found.tables)[:1]

@@ -14,8 +14,10 @@ from fedsiege.numerics.sgd import Sgd
 from fedsiege.numerics.streams import Stream
 from fedsiege.settings.fields import Named
 from fedsiege.settings.vertical.cell import PARTY_NAMES, VerticalCell
+from fedsiege.settings.vertical.defenses import NoGradients
 from fedsiege.vertical import schedule
 from fedsiege.vertical.party.adversary import Adversary
+from fedsiege.vertical.party.attack import AttackSetup
 from fedsiege.vertical.party.honest import HonestParty
 from fedsiege.vertical.server.coordinator import Coordinator, Roster
 from fedsiege.vertical.server.defense import Setup
@@ -24,6 +26,8 @@ from fedsiege.vertical.split_data import SplitData
 
 VELOCITY = "velocity."
 """The prefix of the optimizers' state."""
+EXAMPLES = 4
+"""An attacker that may know one row of a class gets a few, since a defense may hold some out."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class SplitModel:
         self._seeds = tuple(run.seed for run in runs)
         cells, names = [run.cell for run in runs], PARTY_NAMES[: self._cell.parties]
         self.honest = {name: self._party(index, name) for index, name in enumerate(names)}
-        self.adversary = Adversary(self.honest, cells, self._seeds, data.input_range)
+        self.adversary = Adversary(self.honest, cells, self._seeds, data.input_range, self._brief)
         present = [[name not in cell.absent for name in names] for cell in cells]
         everyone = all(map(all, present))
         roster = Roster(
@@ -70,9 +74,31 @@ class SplitModel:
         cell, data = self._cell, self._data
         table, stream = data.train.tables[index], Stream(self._seeds, f"weights/{name}")
         settings = cell.party_networks[index]
-        network = network_module(settings).party(settings, table.row_shape, stream)
+        if isinstance(cell.defense, NoGradients):
+            projection = import_module("fedsiege.vertical.networks.projection").projection
+            network = projection(table, cell.defense.components, settings.embedding, stream)
+        else:
+            network = network_module(settings).party(settings, table.row_shape, stream)
         network.to(data.device, data.dtype)
         return HonestParty(network, table, data.test.tables[index], cell.training)
+
+    def _brief(self, name: str, seeds: Mapping[int, int]) -> AttackSetup:
+        data, stream = self._data, Stream(list(seeds.values()), f"attack/{name}/setup")
+        labels = data.task.classes_of(data.train.labels).expand(len(self._seeds), -1)[list(seeds)]
+        classes, chance = max(2, data.task.outputs), stream.uniform(data.train.rows).to(data.device)
+        each = [
+            (chance + (labels == own)).topk(min(EXAMPLES, data.train.rows)).indices
+            for own in range(classes)
+        ]
+        return AttackSetup(
+            runs=len(seeds),
+            rows=data.train.rows,
+            row_shape=self.honest[name].training_table.row_shape,
+            width=self._cell.network.embedding,
+            classes=classes,
+            examples=torch.stack(each, dim=1),
+            stream=stream,
+        )
 
     def _server(self) -> Server:
         cell, data, module = self._cell, self._data, network_module(self._cell.network)

@@ -32,4 +32,5 @@ def learning_rate(training: Training, epoch: int) -> float:
 
 def optimizer(training: Training, network: nn.Module) -> Sgd:
     kind = Adam if training.optimizer == "adam" else Sgd
-    return kind(dict(network.named_parameters()), training.momentum, training.weight_decay)
+    weights = {name: own for name, own in network.named_parameters() if own.requires_grad}
+    return kind(weights, training.momentum, training.weight_decay)

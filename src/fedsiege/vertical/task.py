@@ -64,6 +64,17 @@ class Task:
         """[run, row], whose mean over the training rows is their main score."""
         return predicted(logits) == labels
 
+    def classes_of(self, labels: Tensor) -> Tensor:
+        return labels
+
+    def errors(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """How wrong each answer is, [run, row]: by how much another class leads the true one."""
+        own = functional.one_hot(labels, self.outputs).bool()
+        return (
+            logits.masked_fill(own, -torch.inf).amax(dim=2)
+            - logits.gather(2, labels[:, :, None])[:, :, 0]
+        )
+
     def hits(self, logits: Tensor, labels: Tensor) -> Tensor:
         """[run, row], from labels [row] or [run, row]."""
         return (predicted(logits) == labels) & answered(logits)
@@ -97,6 +108,13 @@ class Regression(Task):
 
     def merits(self, logits: Tensor, labels: Tensor) -> Tensor:
         return 1 - self._errors(logits, labels).square()
+
+    def classes_of(self, labels: Tensor) -> Tensor:
+        """Under or over the mean, for whatever needs classes."""
+        return (labels > 0).long()
+
+    def errors(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return self._errors(logits, labels).abs().to(logits.dtype)
 
     def scores(self, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
         """R², and the mean absolute error in the label's unit."""

@@ -13,6 +13,7 @@ from fedsiege.vertical.model import Run, Snapshot, SplitModel
 from fedsiege.vertical.schedule import batch_size
 from fedsiege.vertical.server.defense import Verdict
 from fedsiege.vertical.server.network import Lesson
+from fedsiege.vertical.simulation.referee import Referee
 from fedsiege.vertical.split_data import SplitData
 from fedsiege.vertical.task import answered
 
@@ -41,6 +42,7 @@ class Trainer:
         self.lanes = len(runs) + len(padding)
         self.batch_size = batch_size(self._cell.training, self._data.train.rows)
         self.model = SplitModel([*runs, *padding], self._data)
+        self._referee = Referee(self.model, self._data, [run.seed for run in (*runs, *padding)])
         for optimizer in self.model.optimizers() if narrow else ():
             optimizer.step_each_run_apart()
         self.evaluations: dict[str, Evaluation] = {}
@@ -105,7 +107,8 @@ class Trainer:
         scores: dict[str, Tensor] = {}
         for data, own in self._lanes_of.items():
             of_these = logits if data is self._data else logits.mT[own].mT
-            for name, values in data.task.scores(of_these, data.test.labels).items():
+            labels = data.test.labels.repeat(logits.shape[1] // data.test.rows)
+            for name, values in data.task.scores(of_these, labels).items():
                 scores.setdefault(name, values.new_empty(self._count))[own] = values
         return scores
 
@@ -122,7 +125,7 @@ class Trainer:
         if not self._cell.is_pretraining:
             self.model.adversary.go_on_in_use(attacked)
             self.model.coordinator.finish()
-        logits = self.logits(attacked)
+        logits = self._referee.logits(attacked)[: self._count]
         scores = self._scores(logits)
         return Evaluation(scores, self.model.coordinator.verdicts(), answered(logits).all(dim=1))
 
@@ -142,6 +145,9 @@ class Trainer:
         for name, evaluation in self.evaluations.items():
             for result, verdicts in zip(results, evaluation.verdicts or (), strict=False):
                 result[f"{prefixes[name]}verdicts"] = [asdict(verdict) for verdict in verdicts]
+        own_scores = [] if self._cell.is_pretraining else self._referee.own_scores()
+        for result, own in zip(results, own_scores, strict=False):
+            result |= own | ({"own_scores": list(own)} if own else {})
         finite = self.evaluations["clean"].finite
         for value in self.state(self.final_snapshot).values():
             finite = finite & value.reshape(len(value), -1).isfinite().all(dim=1)

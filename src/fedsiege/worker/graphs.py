@@ -48,7 +48,7 @@ def record_parties(trainer: Trainer, warn: Callable[[str], None]) -> None:
     """Records a full batch's passes. Where that fails, the parties train without graphs."""
     for party in trainer.model.honest.values():
         table = party.training_table
-        if not can_record(table.values.device):
+        if not (can_record(table.values.device) and party.optimizer.parameters):
             return
         rows = torch.arange(trainer.batch_size, device=table.values.device) % table.rows
         stream = torch.cuda.current_stream()

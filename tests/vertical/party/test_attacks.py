@@ -17,6 +17,10 @@ from fedsiege.vertical.trainer import Trainer
 
 ROWS = torch.arange(64).expand(3, -1)
 
+LEARNING = ("latecomer", "opportunist", "framing", "worst_message", "backdoor")
+LEARNING += ("label_inference", "feature_reconstruction")
+"""These are in test_learning_attacks.py."""
+
 
 def transparent(training_table, test_table, cell):
     """A party whose embeddings are its inputs."""
@@ -45,7 +49,7 @@ def sent(attack, dataset="bcw", epoch=5, split="train"):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dataset", ["bcw", "digits"])
-@pytest.mark.parametrize("name", names_of("attacks")[1:])
+@pytest.mark.parametrize("name", [own for own in names_of("attacks")[1:] if own not in LEARNING])
 def test_every_attack_changes_only_its_own_runs_and_only_once_started(name, dataset):
     attacks = ["none", {"name": name, "start_epoch": 2}]
     training = {"epochs": 4, "clean_epochs": 1}

@@ -8,6 +8,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from builders import cells, data_for, names_of, trained
 from fedsiege.vertical import footprint
 from fedsiege.vertical.model import Run, Snapshot
+from fedsiege.vertical.networks import projection
 from fedsiege.vertical.server.defenses.median_vote import median_vote
 from fedsiege.vertical.task import Task
 from fedsiege.vertical.trainer import Trainer
@@ -58,7 +59,11 @@ def test_no_defense_learns_from_test_rows(defense):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("defense", EVERY)
-def test_no_defense_waits_for_the_device_in_a_step(defense):
+def test_no_defense_waits_for_the_device_in_a_step(defense, monkeypatch):
+    # Principal components are found on the CPU, before any step.
+    monkeypatch.setattr(
+        projection, "_components", lambda t, _, n: torch.ones(n, t.row_shape[0] + 1)
+    )
     runs = [Run(cell, 0) for cell in grid(defense, epochs=9)]
     points = Trainer(runs, data_for(runs[0].cell, rows=40, device="meta")).train_epoch(3)
     assert all(value.is_meta for value in points.values())

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedsiege.analysis.runs import caveat
+from fedsiege.analysis.runs import StoredRun, caveat
 from fedsiege.identity.digests import digest
 from fedsiege.plan.graph import ALL_ROWS, Row, StudyOutline
 from fedsiege.settings.fields import flatten, plain
@@ -97,4 +97,6 @@ class Entry:
             for name, value in record.result.items():
                 if isinstance(value, float | int) and name not in record.curves:
                     scores[prefix + name] = float(value)
+        if self.finished and self.study.kind == "vertical":
+            scores |= StoredRun(self.row, self.parts).own_scores(self.study.score)
         return scores

@@ -1,14 +1,19 @@
 """Settings of the attacks. The attack `x` is in `vertical/party/attacks/x.py`."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field
 
 from fedsiege.settings.fields import ByName, Count, Index, Labelled, Number, Positive, Share
 from fedsiege.settings.vertical.plugin import Plugin
 
-Scope = Literal["inputs", "audit", "outputs"]
-"""Inside CC-VFed's threat model; aimed at `audit`; or outside that model."""
+Scope = Literal["inputs", "audit", "outputs", "backdoor", "privacy"]
+"""Inside CC-VFed's threat model; aimed at a defense; or on embeddings, outside that model.
+
+The last two leave the score alone, and have scores of their own.
+"""
+
+Candidates = Annotated[Count, Field(le=1024)]
 
 
 class NoAttack(Labelled):
@@ -19,12 +24,17 @@ class NoAttack(Labelled):
 
 class ActiveAttack(Labelled):
     scope: ClassVar[Scope] = "inputs"
+    needs_classes: ClassVar[bool] = False
 
     start_epoch: Index | None = None
     """The first attacked epoch, counted from 0. By default, the first after pretraining."""
 
     def default_start(self, clean_epochs: int, epochs: int) -> int:
         return clean_epochs
+
+    def control(self) -> Self | None:
+        """The twin whose scores show what this one's would be by chance."""
+        return None
 
     @property
     def answers_audits(self) -> bool:
@@ -143,8 +153,84 @@ class OutputFlip(ActiveAttack):
     c: Positive = 2.0
 
 
+class Latecomer(ActiveAttack):
+    """Is honest for the first part of the model's use, then flips."""
+
+    scope = "audit"
+
+    name: Literal["latecomer"] = "latecomer"
+    c: Positive = 1.0
+    start: Share = 0.5
+
+
+class Opportunist(ActiveAttack):
+    """Flips in use, but only while the server trusts it."""
+
+    scope = "audit"
+
+    name: Literal["opportunist"] = "opportunist"
+    c: Positive = 1.0
+
+
+class Framing(ActiveAttack):
+    """Makes an honest party look wrong in use, and lies once that party is sidelined."""
+
+    scope = "outputs"
+    needs_classes = True
+
+    name: Literal["framing"] = "framing"
+    candidates: Candidates = 64
+
+
+class WorstMessage(ActiveAttack):
+    """Knows the server and the labels, and sends the most harmful embedding for each row in use."""
+
+    scope = "outputs"
+
+    name: Literal["worst_message"] = "worst_message"
+    candidates: Candidates = 64
+    reach: Annotated[Number, Field(ge=1, le=1e6)] = 1000.0
+
+
+class Backdoor(ActiveAttack):
+    """Plants a trigger that turns a row into the target class, and changes no label."""
+
+    scope = "backdoor"
+    needs_classes = True
+
+    name: Literal["backdoor"] = "backdoor"
+    method: Literal["input", "embedding", "gradient"] = "input"
+    share: Share = 0.05
+    target: Index = 1
+    size: Count = 4
+    strength: Positive = 3.0
+    boost: Positive = 30.0
+
+    def control(self) -> Self:
+        return self.model_copy(update={"share": 0.0})
+
+
+class LabelInference(ActiveAttack):
+    """Follows the protocol, and infers the training labels from the gradients that it is sent."""
+
+    scope = "privacy"
+
+    name: Literal["label_inference"] = "label_inference"
+    known: Count = 40
+    probe_share: Annotated[Share, Field(gt=0, le=0.5)] = 0.1
+
+
+class FeatureReconstruction(ActiveAttack):
+    """The server recovers this party's columns from its embeddings."""
+
+    scope = "privacy"
+
+    name: Literal["feature_reconstruction"] = "feature_reconstruction"
+    known_share: Annotated[Share, Field(gt=0, le=0.5)] = 0.1
+
+
 class CustomAttack(Plugin, ActiveAttack):
-    """Your own attack on inputs, from one Python file."""
+    """Your own attack, from one Python file."""
 
     entry = "attack"
 
@@ -170,6 +256,13 @@ AttackSettings = Annotated[
     | GaussianOutput
     | SameValue
     | OutputFlip
+    | Latecomer
+    | Opportunist
+    | Framing
+    | WorstMessage
+    | Backdoor
+    | LabelInference
+    | FeatureReconstruction
     | CustomAttack,
     Field(discriminator="name"),
     ByName,

@@ -1,14 +1,30 @@
 """Settings of the defenses. The defense `x` is in `vertical/server/defenses/x.py`."""
 
-from typing import Annotated, ClassVar, Literal
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from fedsiege.settings.fields import ByName, Count, Labelled, NonNegative, Number, Share, problem
+from fedsiege.settings.fields import (
+    ByName,
+    Count,
+    Distinct,
+    Index,
+    Labelled,
+    NonNegative,
+    Number,
+    OneOrMany,
+    Positive,
+    Share,
+    plain,
+    problem,
+)
 from fedsiege.settings.vertical.plugin import Plugin
 
 HELD_OUT_ROWS = (8, 2048)
 """The fewest and the most that `audit` holds out."""
+MAX_COALITIONS = 2000
 
 
 class _Defense(Labelled):
@@ -27,6 +43,17 @@ class _Defense(Labelled):
     def rows_held(self, rows: int) -> int:
         """For how many of the training rows it keeps embeddings."""
         return 0
+
+    def parts(self) -> tuple["_Defense", ...]:
+        """Itself, and the defense that it is combined with."""
+        return (self,)
+
+    def named_parties(self) -> tuple[str, ...]:
+        return ()
+
+    def renamed(self, letters: Mapping[str, str]) -> Self:
+        """As a cell holds it: without a label, and with each party that it names by its letter."""
+        return self.model_copy(update={"label": None})
 
 
 class NoDefense(_Defense):
@@ -146,6 +173,120 @@ class Audit(_Defense):
         return min(most, max(fewest, round(self.held_out * rows)))
 
 
+class Bounded(_Defense):
+    """Limits how far an untrusted party can move an answer, which certifies a score."""
+
+    needs_classes = True
+
+    name: Literal["bounded"] = "bounded"
+    radius: Annotated[Positive, Field(le=100)] | None = None
+    """By default 1 for two classes, and 2 for more."""
+    max_attackers: Count = 1
+    trusted: Annotated[tuple[str, ...], OneOrMany, Distinct] = ()
+
+    def check_parties(self, parties: int, attackers: int, *place: str | int) -> None:
+        if math.comb(max(0, parties - len(self.trusted)), self.max_attackers) > MAX_COALITIONS:
+            text = f"gives over {MAX_COALITIONS:,} sets of attackers, the limit. Lower it."
+            raise problem(text, *place, "max_attackers")
+
+    def named_parties(self) -> tuple[str, ...]:
+        return self.trusted
+
+    def renamed(self, letters: Mapping[str, str]) -> Self:
+        trusted = tuple(sorted(letters[name] for name in self.trusted))
+        return self.model_copy(update={"label": None, "trusted": trusted})
+
+    def describe(self) -> str:
+        changed = self.model_dump(exclude={"name"}, exclude_defaults=True)
+        return _call(
+            self.name, changed | ({"trusted": "+".join(self.trusted)} if self.trusted else {})
+        )
+
+
+class LateLabels(_Defense):
+    """Mixes the joint model with those that leave a party out, by labels that arrive in use."""
+
+    needs_classes = True
+
+    name: Literal["late_labels"] = "late_labels"
+    labelled: Annotated[Share, Field(gt=0)] = 0.1
+    delay: Index = 100
+    stream_rows: Annotated[Count, Field(le=100_000)] = 2000
+    forgetting: Annotated[Share, Field(gt=0)] = 1e-5
+
+    def check_parties(self, parties: int, attackers: int, *place: str | int) -> None:
+        if parties == 1:
+            raise problem("late_labels leaves a party out, so it needs two.", *place)
+
+
+def _call(name: str, settings: Mapping[str, Any]) -> str:
+    listed = ", ".join(f"{key}={plain(value)}" for key, value in settings.items())
+    return f"{name}({listed})" if listed else name
+
+
+Combined = Annotated[
+    NoDefense | CcVfed | PartyDropout | Autoencoder | MedianVote | Audit | Bounded | LateLabels,
+    Field(discriminator="name"),
+    ByName,
+]
+
+
+class Shield(_Defense):
+    """Keeps the labels from the parties, around a defense against poisoning."""
+
+    combine: Combined = NoDefense()
+
+    def check_parties(self, parties: int, attackers: int, *place: str | int) -> None:
+        self.combine.check_parties(parties, attackers, *place, "combine")
+
+    def rows_held(self, rows: int) -> int:
+        return self.combine.rows_held(rows)
+
+    def parts(self) -> tuple[_Defense, ...]:
+        return self, self.combine
+
+    def named_parties(self) -> tuple[str, ...]:
+        return self.combine.named_parties()
+
+    def renamed(self, letters: Mapping[str, str]) -> Self:
+        return self.model_copy(update={"label": None, "combine": self.combine.renamed(letters)})
+
+    def describe(self) -> str:
+        changed = self.model_dump(exclude={"name", "combine"}, exclude_defaults=True)
+        alone = isinstance(self.combine, NoDefense)
+        return _call(self.name, changed | ({} if alone else {"combine": self.combine.title}))
+
+
+class LabelPrivacy(Shield):
+    """Trains on labels after randomized response, so that gradients have epsilon label privacy."""
+
+    needs_classes = True
+
+    name: Literal["label_privacy"] = "label_privacy"
+    epsilon: Annotated[Positive, Field(le=50)] = 1.0
+
+
+class GradientNoise(Shield):
+    """Clips each row's gradient to its batch's median length, and adds Gaussian noise."""
+
+    name: Literal["gradient_noise"] = "gradient_noise"
+    scale: NonNegative = 1.0
+
+
+class MaxNorm(Shield):
+    """Adds noise along each row's gradient, until its expected length is the batch's largest."""
+
+    name: Literal["max_norm"] = "max_norm"
+
+
+class NoGradients(Shield):
+    """Sends no gradients: each party sends principal components of its columns."""
+
+    name: Literal["no_gradients"] = "no_gradients"
+    components: Count | None = None
+    """By default as many as an embedding has values."""
+
+
 class CustomDefense(Plugin, _Defense):
     """Your own defense, from one Python file."""
 
@@ -162,6 +303,12 @@ DefenseSettings = Annotated[
     | Autoencoder
     | MedianVote
     | Audit
+    | Bounded
+    | LateLabels
+    | LabelPrivacy
+    | GradientNoise
+    | MaxNorm
+    | NoGradients
     | CustomDefense,
     Field(discriminator="name"),
     ByName,

@@ -104,7 +104,7 @@ class _Grid:
         changes = {
             "attack": attack,
             "attackers": self._letters(hostile),
-            "defense": defense.model_copy(update={"label": None}),
+            "defense": defense.renamed(dict(zip(self._names, PARTY_NAMES, strict=False))),
             "training": training,
         }
         return self._plain.model_copy(update=changes)

@@ -18,6 +18,7 @@ from fedsiege.settings.fields import (
     with_defaults,
 )
 from fedsiege.settings.limits import MAX_WEIGHTS
+from fedsiege.settings.sweeps import Swept
 from fedsiege.settings.table_files import Tables
 from fedsiege.settings.vertical.attacks import ActiveAttack, AttackSettings, NoAttack
 from fedsiege.settings.vertical.cell import PARTY_NAMES, Activation, Parties, Training
@@ -44,11 +45,9 @@ class VerticalStudy(Settings):
     activation: Annotated[tuple[Activation, ...], Field(min_length=1), OneOrMany, Distinct] = (
         "elu",
     )
-    attacks: Annotated[tuple[AttackSettings, ...], Field(min_length=1), OneOrMany] = (NoAttack(),)
+    attacks: Annotated[tuple[AttackSettings, ...], Field(min_length=1), Swept] = (NoAttack(),)
     attackers: Annotated[tuple[Coalition, ...], Field(min_length=1), OneOrMany] | None = None
-    defenses: Annotated[tuple[DefenseSettings, ...], Field(min_length=1), OneOrMany] = (
-        NoDefense(),
-    )
+    defenses: Annotated[tuple[DefenseSettings, ...], Field(min_length=1), Swept] = (NoDefense(),)
     seeds: Seeds = (0,)
     training: Training = Training()
     score: Literal["accuracy", "balanced_accuracy", "auc", "r2"] = "accuracy"
@@ -134,10 +133,14 @@ class VerticalStudy(Settings):
             raise problem("needs classes, and the task is regression. Write r2.", "score")
         if self.score == "r2" and not numeric:
             raise problem("r2 needs a data set with task: regression. Use another score.", "score")
-        for index, defense in enumerate(self.defenses):
-            if numeric and defense.needs_classes:
-                text = f"{defense.name} needs classes, and the task is regression. Remove it."
-                raise problem(text, "defenses", index)
+        each = [
+            ("attacks", n, a) for n, a in enumerate(self.attacks) if isinstance(a, ActiveAttack)
+        ]
+        parts = [("defenses", n, p) for n, own in enumerate(self.defenses) for p in own.parts()]
+        for key, index, own in (*each, *parts):
+            if numeric and own.needs_classes:
+                text = f"{own.name} needs classes, and the task is regression. Remove it."
+                raise problem(text, key, index)
         return self
 
     @model_validator(mode="after")
@@ -187,6 +190,9 @@ class VerticalStudy(Settings):
         largest = max(map(len, self.attackers or [("anyone",)]))
         attacked = any(isinstance(attack, ActiveAttack) for attack in self.attacks)
         for index, defense in enumerate(self.defenses):
+            for name in (name for name in defense.named_parties() if name not in names):
+                text = f'there is no party "{name}" among {fewest}. {suggest(name, names)}'
+                raise problem(text, "defenses", index)
             defense.check_parties(fewest, largest if attacked else 0, "defenses", index)
         return self
 

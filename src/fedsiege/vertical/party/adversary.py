@@ -1,12 +1,13 @@
 """Puts the attacks of a stack's runs around its honest parties."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from torch import Tensor
 
 from fedsiege.settings.vertical.attacks import ActiveAttack
 from fedsiege.settings.vertical.cell import VerticalCell
+from fedsiege.vertical.party.attack import AttackSetup
 from fedsiege.vertical.party.honest import HonestParty
 from fedsiege.vertical.party.hostile import HostileInputs, HostileMessages, Tapped
 from fedsiege.vertical.party.mount import Mount
@@ -20,10 +21,14 @@ class Adversary:
         cells: Sequence[VerticalCell],
         seeds: Sequence[int],
         input_range: tuple[float, float] | None,
+        brief: Callable[[str, Mapping[int, int]], AttackSetup] | None = None,
     ) -> None:
-        """`cells` and `seeds` have an entry for each lane."""
+        """`cells` and `seeds` have an entry for each lane.
+
+        `brief` takes a party and its seeds. Only attacks that keep a state need it.
+        """
         self.mounts = [
-            Mount(settings, name, party, own)
+            Mount(settings, name, party, own, brief(name, own) if brief else None)
             for name, party in honest.items()
             for settings, own in _attacks_by(name, cells, seeds).items()
         ]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fedsiege.numerics.streams import Stream
 from fedsiege.settings.vertical.attacks import ActiveAttack
-from fedsiege.vertical.party.attack import Attack, View
+from fedsiege.vertical.party.attack import Attack, AttackSetup, View
 from fedsiege.vertical.party.honest import HonestParty
 from fedsiege.vertical.protocol import Moment, Phase
 
@@ -24,12 +24,20 @@ def build_attack(settings: ActiveAttack, runs: int) -> Attack[Any]:
 
 class Mount:
     def __init__(
-        self, settings: ActiveAttack, name: str, party: HonestParty, seeds: Mapping[int, int]
+        self,
+        settings: ActiveAttack,
+        name: str,
+        party: HonestParty,
+        seeds: Mapping[int, int],
+        setup: AttackSetup | None,
     ) -> None:
         """`name` is the party's, and `seeds` gives each run's seed by its lane."""
         table = party.training_table
-        self.attack = build_attack(settings, len(seeds)).to(table.values.device, table.dtype)
-        self.name, self.seeds = name, seeds
+        self.attack = build_attack(settings, len(seeds))
+        if setup:
+            self.attack.prepare(setup)
+        self.attack.to(table.values.device, table.dtype)
+        self.name, self.seeds, self.party = name, seeds, party
         self.lanes = torch.tensor(list(seeds), device=table.values.device)
         self.goes_on_in_use = False
         """The simulation's choice, for the evaluation in progress."""

@@ -83,11 +83,18 @@ class Coordinator:
         self._begin(Phase.QUERY, self._training.epochs)
         self.defense.finish(self.server, query)
 
-    @torch.no_grad()
     def predict(self, count: int) -> Tensor:
         """Logits [run, row, class] for the `count` rows of the parties' test tables."""
-        logits = self.defense.predict(self.server, self._infer(self._first(count), Phase.USE))
-        shape = (self._setup.runs, count, self._setup.classes)
+        return self.answer(self.ask(count))
+
+    def ask(self, count: int) -> Tensor:
+        """The embeddings of those rows, [run, row, party, width]."""
+        return self._infer(self._first(count), Phase.USE)
+
+    @torch.no_grad()
+    def answer(self, embeddings: Tensor) -> Tensor:
+        logits = self.defense.predict(self.server, embeddings)
+        shape = (*embeddings.shape[:2], self._setup.classes)
         require_shape(logits, shape, f"{self._defense_name}: predict must return [run, row, class]")
         return logits
 

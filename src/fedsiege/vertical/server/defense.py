@@ -5,7 +5,7 @@ A defense sees embeddings, row IDs and labels, and never a party's inputs or who
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,9 @@ from fedsiege.numerics.sgd import Sgd
 from fedsiege.numerics.streams import Stream
 from fedsiege.vertical.server.network import Lesson, Server
 from fedsiege.vertical.task import Regression, Task
+
+LARGEST = 1e6
+D = TypeVar("D", bound="Defense")
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class Defense(nn.Module):
     Its buffers and parameters have a leading run axis, and are checkpointed with the run.
     """
 
-    scratch: ClassVar[tuple[str, ...]] = ()
+    scratch: tuple[str, ...] = ()
     """The start of the names of buffers that a finished run need not keep."""
     set_aside: Tensor | None = None
     """The parties that the last `predict` did without, because of what they sent, [run, party]."""
@@ -118,7 +121,19 @@ class Defense(nn.Module):
 
 def give_optimizer(defense: Defense, optimizer: Sgd) -> None:
     """Lets it `descend`. Its parameters exist only once a subclass's constructor has run."""
-    defense._optimizer = optimizer
+    for own in defense.modules():
+        if isinstance(own, Defense):
+            own._optimizer = optimizer
+
+
+def received(embeddings: Tensor) -> Tensor:
+    """[run, party, width, row], with no value that could overflow the server's statistics."""
+    return rows_last(embeddings).nan_to_num(0).clamp(-LARGEST, LARGEST)
+
+
+def part_of(defense: nn.Module, kind: type[D]) -> D | None:
+    """The defense of this kind, if it is this one or one that this is combined with."""
+    return next((own for own in defense.modules() if isinstance(own, kind)), None)
 
 
 def nobody(embeddings: Tensor) -> Tensor:

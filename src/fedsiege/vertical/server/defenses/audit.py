@@ -15,24 +15,27 @@ from torch import Tensor
 from fedsiege.errors import UserError
 from fedsiege.settings.vertical.defenses import HELD_OUT_ROWS, Audit
 from fedsiege.vertical.networks.party_heads import PartyHeads
+from fedsiege.vertical.server.abilities import Checker
 from fedsiege.vertical.server.auditing import heads
 from fedsiege.vertical.server.auditing.findings import INFORMATIVE, Findings
 from fedsiege.vertical.server.auditing.memory import RowMemory
 from fedsiege.vertical.server.auditing.profile import Profile
-from fedsiege.vertical.server.defense import Batch, Defense, Setup, Verdict, rows_first, rows_last
+from fedsiege.vertical.server.defense import (
+    Batch,
+    Defense,
+    Setup,
+    Verdict,
+    received,
+    rows_first,
+    rows_last,
+)
 from fedsiege.vertical.server.network import Lesson, Server
 
 MISLEADING = -3.0
 """A party that leans away from the true class by this many standard errors is distrusted."""
-LARGEST = 1e6
 
 
-def _received(embeddings: Tensor) -> Tensor:
-    """[run, party, width, row], with no value that could overflow the server's statistics."""
-    return rows_last(embeddings).nan_to_num(0).clamp(-LARGEST, LARGEST)
-
-
-class Auditor(Defense):
+class Auditor(Checker):
     scratch = ("memory.", "own_heads.")
 
     order: Tensor
@@ -52,7 +55,6 @@ class Auditor(Defense):
         super().__init__()
         self.settings, self._loss, self._regression = settings, setup.task.loss, setup.regression
         self.checks_inference = settings.checks_inference
-        """Off, a row's answer does not depend on the other rows."""
         self.held, fewest = settings.rows_held_out(setup.rows), HELD_OUT_ROWS[0]
         if setup.rows < 3 * fewest:
             raise UserError(
@@ -87,7 +89,7 @@ class Auditor(Defense):
         return rows_first(sent * ~self.suspended[:, :, None, None])
 
     def train_batch(self, server: Server, batch: Batch) -> tuple[Lesson, Tensor]:
-        sent = _received(batch.embeddings)
+        sent = received(batch.embeddings)
         now = self.memory.observe(sent, self.slot.gather(1, batch.rows))
         self.consistency.copy_(
             torch.where(self.suspended, self.consistency, self.consistency.minimum(now))
@@ -126,7 +128,7 @@ class Auditor(Defense):
         asked = self.order[:, : self.held + self.memory.slots].sort(dim=1)
         answers = query(asked.values)
         places = asked.indices.argsort(dim=1)
-        sent = _received(answers.embeddings).take_along_dim(places[:, None, None], dim=3)
+        sent = received(answers.embeddings).take_along_dim(places[:, None, None], dim=3)
         labels = answers.labels.gather(1, places)
         unseen, replayed = (part.contiguous() for part in sent.tensor_split([self.held], dim=3))
 
@@ -172,7 +174,7 @@ class Auditor(Defense):
         )
 
     def predict(self, server: Server, embeddings: Tensor) -> Tensor:
-        sent = _received(embeddings)
+        sent = received(embeddings)
         values = self.profile.standardized(sent)
         self.set_aside = strange = (
             self._strange(values) if self.checks_inference else torch.zeros_like(self.used)

@@ -1,0 +1,74 @@
+"""Randomized response (Warner, 1965), drawn once for each label.
+
+Training sees only the noisy labels, whatever defense it is combined with. All that a party receives
+is so a function of those, and has epsilon label privacy. The true labels are used after the last
+gradient has been sent, to fit the server's answer.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from fedsiege.settings.vertical.defenses import LabelPrivacy, NoDefense
+from fedsiege.vertical.server.auditing import heads
+from fedsiege.vertical.server.defense import Batch, Defense, Setup, received
+from fedsiege.vertical.server.network import Lesson, Server
+from fedsiege.vertical.server.shield import Shielded
+
+REFIT_ROWS = 8192
+
+
+class NoisyLabels(Shielded):
+    shift: Tensor
+    """What is added to each row's class, modulo their number, [run, row]."""
+    refit_rows: Tensor
+    mean: Tensor
+    scale: Tensor
+    head: Tensor
+    fitted: Tensor
+
+    def __init__(self, settings: LabelPrivacy, setup: Setup) -> None:
+        super().__init__(settings, setup)
+        self._classes, self._refits = setup.classes, isinstance(settings.combine, NoDefense)
+        stream, others = setup.stream("randomized response"), setup.classes - 1
+        kept = stream.uniform(setup.rows) < 1 / (1 + others * math.exp(-settings.epsilon))
+        other = 1 + (stream.uniform(setup.rows) * others).long().clamp(max=others - 1)
+        self.register_buffer("shift", other * ~kept, persistent=False)
+        rows = stream.permutation(setup.rows)[:, :REFIT_ROWS].sort(dim=1).values
+        self.register_buffer("refit_rows", rows, persistent=False)
+        each = (setup.runs, setup.parties, setup.width, 1)
+        self.register_buffer("mean", torch.zeros(each))
+        self.register_buffer("scale", torch.ones(each))
+        self.register_buffer(
+            "head", torch.zeros(setup.runs, setup.classes, setup.parties * setup.width + 1)
+        )
+        self.register_buffer("fitted", torch.zeros(setup.runs, 1, 1, dtype=torch.bool))
+
+    def train_batch(self, server: Server, batch: Batch) -> tuple[Lesson, Tensor]:
+        noisy = (batch.labels + self.shift.gather(1, batch.rows)) % self._classes
+        return super().train_batch(server, replace(batch, labels=noisy))
+
+    @torch.no_grad()
+    def finish(self, server: Server, query: Callable[[Tensor], Batch]) -> None:
+        if not self._refits:
+            self.inner.finish(server, query)
+            return
+        answers = query(self.refit_rows)
+        sent = received(answers.embeddings)
+        self.mean.copy_(sent.mean(dim=3, keepdim=True))
+        self.scale.copy_((sent.var(dim=3, keepdim=True) + 1e-6).sqrt())
+        sample = heads.Sample((sent - self.mean) / self.scale, answers.labels, self._classes)
+        self.head.copy_(heads.fit(sample, torch.ones_like(sent[:, :, 0, 0])))
+        self.fitted.fill_(True)
+
+    def predict(self, server: Server, embeddings: Tensor) -> Tensor:
+        inner = self.inner.predict(server, embeddings)
+        refit = heads.logits(self.head, (received(embeddings) - self.mean) / self.scale).mT
+        return torch.where(self.fitted, refit, inner)
+
+
+def build(settings: LabelPrivacy, setup: Setup) -> Defense:
+    return NoisyLabels(settings, setup)
