@@ -171,7 +171,7 @@ def rows(trees):
 
 def assess(trees):
     def cost(tree, case, *flags):
-        files = list(random_tables(tree.home, 1000)["files"].values())[:2]
+        files = random_tables(tree.home, 1000)["files"][:2]
         arguments = ["assess", *files, "--id=id", "--label=label", "--out=out", "--jobs=1", *flags]
         return tree.measure(case, [*FEDSIEGE, *arguments])
 

@@ -1,4 +1,4 @@
-"""A party network for rows of [step, channel], and a server that weighs the parties."""
+"""A party network for rows of [step, channel], and a linear server."""
 
 from torch import nn
 

@@ -59,9 +59,13 @@ def predicted(store, key, *files, test_rows=False):
 
 
 @pytest.mark.slow
-def test_the_tutorial(tmp_path):
+def test_the_tutorial_and_the_python_examples(tmp_path):
     shutil.copytree(FILES, tmp_path / "examples/tutorial", ignore=shutil.ignore_patterns("out"))
     script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S))
+    pages = ((ROOT / f"docs/{page}.md").read_text() for page in ("verdicts", "predicting"))
+    examples = [code for page in pages for code in re.findall(r"```python\n(.*?)```", page, re.S)]
+    (tmp_path / "examples.py").write_text("".join(examples))
+    script += f"python {tmp_path}/examples.py"
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
         ["bash", "-ec", script],
@@ -72,6 +76,8 @@ def test_the_tutorial(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert "shop: take it." in done.stdout
+    assert "Recommended defense: private_audit" in done.stdout
+    assert re.search("verdict +helps", done.stdout)
     assert "runs, all finished" in done.stderr
     out = tmp_path / "examples/tutorial/out"
     new = text(FILES / "bank_new.csv").customer_id.tolist()

@@ -147,7 +147,10 @@ def test_every_setting_is_documented():
 
     internal = {"adversarial", "aggregates", "members", "threat", "defense"}  # of resolved cells
     internal |= {"absent", "code"}
-    pages = (MANUAL.with_stem(page) for page in ("settings", "audit", "tables", "extending"))
+    pages = (
+        MANUAL.with_stem(page)
+        for page in ("settings", "audit", "tables", "extending", "verdicts", "threats")
+    )
     manual = "".join(page.read_text() for page in pages)
     documented = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", manual))))
     assert keys(Settings) - internal - documented == set()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from fedsiege.analysis import leads, threats
 from fedsiege.analysis.board import EVERY_SCOPE, Board, Case, cases
@@ -37,7 +38,7 @@ class Leak:
     own_features: float
     """What it could guess anyway, with as many known labels."""
     shield: str | None
-    """The defense that keeps the labels from it, around the one that holds best."""
+    """The defense that keeps the labels from it."""
     shielded: float | None
     cost: float | None
     """What the shield loses when nobody attacks."""
@@ -64,11 +65,19 @@ class Recommendation:
     """Whether `robust` is shown to beat `audit`, which is taken otherwise."""
 
 
+def _settings(board: Board, defense: str) -> dict[str, Any]:
+    own: dict[str, Any] = board.runs(defense)[0].training.settings["defense"]
+    return own
+
+
+def _wraps(board: Board, shield: str, inner: str) -> bool:
+    return bool(_settings(board, shield).get("combine") == _settings(board, inner))
+
+
 def _shield(board: Board, inner: str) -> str | None:
-    """The first defense that is a shield around this one."""
-    wanted = board.runs(inner)[0].training.settings["defense"]
-    settings = {d: board.runs(d)[0].training.settings["defense"] for d in board.deployable}
-    return next((d for d, own in settings.items() if own.get("combine") == wanted), None)
+    """The first shield around this defense, or else around any."""
+    shields = [own for own in board.deployable if "combine" in _settings(board, own)]
+    return min(shields, key=lambda own: not _wraps(board, own, inner), default=None)
 
 
 def _cost(board: Board, inner: str, shield: str) -> float | None:
@@ -81,11 +90,7 @@ def recommended(board: Board, gains: Mapping[str, float]) -> Recommendation | No
 
     A shield is added if one of them learns the labels, and it costs less than the least gain.
     """
-    plain = [
-        d
-        for d in board.deployable
-        if "combine" not in board.runs(d)[0].training.settings["defense"]
-    ]
+    plain = [own for own in board.deployable if "combine" not in _settings(board, own)]
     if not ((among := board.every_case()) and plain):
         return None
     scores = {d: [board.estimate(d, case) for case in among] for d in plain}
@@ -94,7 +99,8 @@ def recommended(board: Board, gains: Mapping[str, float]) -> Recommendation | No
     better = [d for d in ranked if d != default and leads.beats(scores[d], scores[default])]
     robust = better[0] if better else default
     for own in filter(None, (leak(board, robust, party) for party in gains)):
-        if own.matters and own.shield and own.cost is not None and own.cost < min(gains.values()):
+        cheap = own.cost is not None and own.cost < min(gains.values())
+        if own.matters and cheap and own.shield and _wraps(board, own.shield, robust):
             return Recommendation(own.shield, robust, bool(better))
     return Recommendation(robust, robust, bool(better))
 
@@ -115,7 +121,7 @@ def floor(board: Board, preferred: str, letter: str) -> Floor | None:
     """That of the `preferred` defense if it certifies against this party, or else the highest."""
     found = {}
     for defense in board.deployable:
-        settings = board.runs(defense)[0].training.settings["defense"]
+        settings = _settings(board, defense)
         trusted = settings.get("combine", settings).get("trusted", ())
         if letter not in trusted and (own := threats.certified(board, defense)):
             found[defense] = Floor(defense, own.mean, threats.is_empty(board, own))

@@ -148,11 +148,9 @@ def _threats(question: Question, settings: Tables, holder: str) -> dict[str, Any
         defenses.append({"name": "gradient_noise", "combine": "audit", "label": "noisy_audit"})
     else:
         trusted = [party for party in settings.parties if party in (holder, *question.trust)]
-        bounded = {"name": "bounded", "trusted": trusted}
         defenses += [
-            bounded | {"label": "bounded"},
+            {"name": "bounded", "trusted": trusted, "label": "bounded"},
             {"name": "label_privacy", "combine": "audit", "label": "private_audit"},
-            {"name": "label_privacy", "combine": bounded, "label": "private_bounded"},
         ]
     threats = {"attacks": [*ATTACKS, "label_inference"], "defenses": defenses}
     return threats | ({"attackers": attackers} if question.trust else {})

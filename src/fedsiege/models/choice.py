@@ -102,7 +102,8 @@ def choose(folder: Path, store: Path | None, wish: Wish) -> Choice:
     finished = runs.finished()
     others = (runs.record(k) for k in rows.key[rows.seed == row.seed].unique() if k in finished)
     stand_ins = [own for own in others if _stands_in(own, run)]
-    asked = wish.defense or wish.key or wish.test_rows or run.format == 1
+    named = wish.defense and "combine" not in run.settings["defense"]
+    asked = named or wish.key or wish.test_rows or run.format == 1
     return Choice(runs, run, name, title, stand_ins, bool(asked))
 
 

@@ -160,7 +160,7 @@ def _remarks(found: Assessment) -> list[str]:
         else:
             text += f"no other is shown to beat {chosen.robust}."
         if chosen.defense != chosen.robust:
-            text += " Shielding your labels as well costs less than a partner adds."
+            text += " In these runs, shielding your labels cost less than a partner added."
         remarks.append(
             text + " To predict with it, name it with --defense." * (chosen.defense != "audit")
         )

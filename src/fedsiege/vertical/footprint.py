@@ -35,7 +35,7 @@ def _cpu_lanes(cell: VerticalCell) -> int:
 def lanes(cell: VerticalCell, data: SplitData) -> int:
     """Stacks are padded to a multiple of this many runs."""
     padded = _cpu_lanes(cell)
-    fits = padded * run_bytes(cell, data) <= PADDED_BYTES
+    fits = padded * run_bytes(cell, data) <= PADDED_BYTES and not data.few_runs
     return padded if data.device.type == "cpu" and fits else 1
 
 

@@ -107,6 +107,8 @@ class SplitData:
     test: Split
     task: Task
     input_range: tuple[float, float] | None
+    few_runs: bool = False
+    """Whether only a few runs ever train on it, so that a padded stack would be mostly padding."""
 
     @classmethod
     def on_device(
@@ -136,7 +138,7 @@ class SplitData:
         if all(own is first for own in each):
             return first
         train, test = Split.folded([d.train for d in each]), Split.folded([d.test for d in each])
-        return cls(train, test, first.task, first.input_range)
+        return cls(train, test, first.task, first.input_range, first.few_runs)
 
     @property
     def device(self) -> torch.device:

@@ -1,6 +1,7 @@
 """A stored partition as the trainer takes it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import torch
 
@@ -19,6 +20,7 @@ def split_data(
     facts = partition.result
     target = facts.get("target")
     task = Regression(scale=target["scale"]) if target else Task(len(facts["classes"]))
-    return SplitData.on_device(
+    data = SplitData.on_device(
         as_tensors(arrays), task, facts["input_range"], device, cell.training.precision
     )
+    return replace(data, few_runs=partition.settings.get("whole", False))

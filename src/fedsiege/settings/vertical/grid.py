@@ -5,7 +5,12 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from fedsiege.settings.vertical.attacks import ActiveAttack, AttackSettings, NoAttack
+from fedsiege.settings.vertical.attacks import (
+    ActiveAttack,
+    AttackSettings,
+    LabelInference,
+    NoAttack,
+)
 from fedsiege.settings.vertical.cell import PARTY_NAMES, Activation, VerticalCell
 from fedsiege.settings.vertical.defenses import Alone, DefenseSettings, NoDefense, Oracle
 from fedsiege.settings.vertical.study import VerticalStudy
@@ -68,6 +73,8 @@ class _Grid:
         if isinstance(attack, NoAttack):
             return [[]]
         chosen = self._study.attackers or [(name,) for name in self._names]
+        if isinstance(attack, LabelInference) and (decision := self._study.decision):
+            chosen = [own for own in chosen if not set(own) & set(decision.own)]  # they have them
         return [[name for name in self._names if name in coalition] for coalition in chosen]
 
     def _opposed(
