@@ -579,13 +579,18 @@ studies:
     - ambush
     - latecomer
     - opportunist
-    - framing
+    - name: framing
+      doubt:
+      - 0.5
+      - 0.99999
     - worst_message
     defenses:
     - none
     - oracle
     - audit
     - late_labels
+    - name: late_labels
+      forgetting: 1e-05
     seeds: 20
 
   bcw_certified:

@@ -125,3 +125,32 @@ def test_the_gpu_check_measures_and_advises(monkeypatch):
         "In float32: compute: {cuda_graphs: true, runs_per_job: 27}. "
         "Table 4 with one seed takes about 15 minutes."
     )
+
+
+@pytest.mark.parametrize(
+    "defense",
+    [
+        {"name": "label_privacy"},
+        {"name": "gradient_noise", "combine": "bounded"},
+        {"name": "max_norm", "combine": "late_labels"},
+        {"name": "no_gradients"},
+    ],
+    ids=lambda own: own["name"],
+)
+def test_attackers_that_learn_meet_each_shield_on_folds(tmp_path, store, defense):
+    files = [str(ROOT / f"tests/cases/dates/{name}.csv") for name in ("bank", "shop")]
+    few = ({"name": name, "candidates": 2} for name in ("framing", "worst_message"))
+    attacks = ["label_inference", "feature_reconstruction", "latecomer", *few]
+    study = {
+        "dataset": {"name": "tables", "files": files, "id": "id", "label": "y", "folds": 2},
+        "attacks": [*attacks, {"name": "backdoor", "method": ["input", "gradient"]}],
+        "attackers": "shop",
+        "defenses": [defense],
+        "seeds": 2,
+        "training": {"epochs": 2, "clean_epochs": 0, "batch_size": 30, "optimizer": "adam"},
+    }
+    if "late_labels" in defense.values():
+        study["defenses"] = [defense | {"combine": {"name": "late_labels", "stream_rows": 120}}]
+    records = carry_out(plan_of(tmp_path, study), store)
+    assert not any(own.result["diverged"] or own.provenance["device"] == "CPU" for own in records)
+    assert 0 < records[0].result["label_leak"] <= 1

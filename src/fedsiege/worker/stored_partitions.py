@@ -23,4 +23,7 @@ def split_data(
     data = SplitData.on_device(
         as_tensors(arrays), task, facts["input_range"], device, cell.training.precision
     )
-    return replace(data, few_runs=partition.settings.get("whole", False))
+    # Folds that keep groups whole differ in size, so each has a stack of its own.
+    dataset = partition.settings["dataset"]
+    uneven = dataset.get("folds") and dataset.get("group_by")
+    return replace(data, few_runs=bool(uneven or partition.settings.get("whole")))

@@ -145,7 +145,9 @@ def test_without_gradients_a_party_sends_scikit_learns_principal_components():
 
 def stream_of(seed, **settings):
     random = torch.Generator().manual_seed(seed)
-    mixture = late_labels.build(LateLabels(stream_rows=300, **settings), setup(3)).double()
+    mixture = late_labels.build(
+        LateLabels(stream_rows=300, forgetting=1e-5, **settings), setup(3)
+    ).double()
     calm, hostile = (4 * torch.randn(2, 1, 3, 300, 3, generator=random)).double().softmax(dim=4)
     return mixture, calm, hostile, torch.randint(3, (1, 300), generator=random)
 

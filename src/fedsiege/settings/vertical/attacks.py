@@ -179,6 +179,7 @@ class Framing(ActiveAttack):
     needs_classes = True
 
     name: Literal["framing"] = "framing"
+    doubt: Annotated[Share, Field(lt=1)] = 0.5
     candidates: Candidates = 64
 
 

@@ -25,6 +25,7 @@ from fedsiege.settings.vertical.plugin import Plugin
 HELD_OUT_ROWS = (8, 2048)
 """The fewest and the most that `audit` holds out."""
 MAX_COALITIONS = 2000
+REFIT_ROWS = 32_768
 
 
 class _Defense(Labelled):
@@ -212,7 +213,7 @@ class LateLabels(_Defense):
     labelled: Annotated[Share, Field(gt=0)] = 0.1
     delay: Index = 100
     stream_rows: Annotated[Count, Field(le=100_000)] = 2000
-    forgetting: Annotated[Share, Field(gt=0)] = 1e-5
+    forgetting: Annotated[Share, Field(ge=1e-30)] = 1e-20
 
     def check_parties(self, parties: int, attackers: int, *place: str | int) -> None:
         if parties == 1:
@@ -264,6 +265,13 @@ class LabelPrivacy(Shield):
 
     name: Literal["label_privacy"] = "label_privacy"
     epsilon: Annotated[Positive, Field(le=50)] = 1.0
+
+    def rows_refitted(self, rows: int) -> int:
+        """On so many, the server fits its answer to the true labels."""
+        return min(rows, REFIT_ROWS) if isinstance(self.combine, NoDefense) else 0
+
+    def rows_held(self, rows: int) -> int:
+        return self.rows_refitted(rows) + self.combine.rows_held(rows)
 
 
 class GradientNoise(Shield):

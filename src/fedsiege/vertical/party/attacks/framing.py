@@ -14,4 +14,4 @@ class Framer(Attack[Framing]):
         return search.most_harmful(count, reach=1), search.framing(count)
 
     def lies(self, standing: Standing) -> Tensor:
-        return (standing.doubt > 0.5).expand_as(standing.position)
+        return (standing.doubt > self.settings.doubt).expand_as(standing.position)

@@ -39,8 +39,11 @@ class _Quiz:
         leaning = torch.from_numpy(guesses[:, 1] - guesses[:, 0])
         return float(auc(leaning[None], torch.from_numpy(labels == 1)).nan_to_num(0.5))
 
-    def fitted(self, features: Array, given: int) -> float:
-        """The score of a logistic regression on the given labels."""
+    def fitted(self, features: Array, given: int, one_unit: bool = False) -> float:
+        """The score of a logistic regression on the given labels.
+
+        Features with `one_unit` are scaled together, so that faint directions stay faint.
+        """
         from sklearn.linear_model import LogisticRegression
         from sklearn.preprocessing import StandardScaler
         from threadpoolctl import threadpool_limits
@@ -49,7 +52,9 @@ class _Quiz:
         if len(set(known)) == 1:
             guesses[:, known[0]] = 1
         else:
-            scaled = StandardScaler().fit_transform(np.nan_to_num(features, posinf=0, neginf=0))
+            finite = np.nan_to_num(features, posinf=0, neginf=0)
+            scaled = StandardScaler(with_std=not one_unit).fit_transform(finite)
+            scaled /= (np.sqrt(scaled.var(axis=0).sum()) + 1e-30) if one_unit else 1
             with threadpool_limits(1), warnings.catch_warnings(action="ignore"):  # if unconverged
                 model = LogisticRegression().fit(scaled[:given], known)
                 guesses[:, model.classes_] = model.predict_proba(scaled)
@@ -106,10 +111,13 @@ class Listener(Attack[LabelInference]):
         few = min(self.settings.known, len(first) // 2)
         many = max(few, round(self.settings.probe_share * len(first)))
         lengths = np.linalg.norm(first, axis=1, keepdims=True)
+        size = np.linalg.norm(pooled, axis=1).mean() + 1e-30
         everything = np.hstack([first, _unit(first), lengths, pooled, _unit(pooled), features])
         found = {
             "leak_direction": quiz.score(_unit(first) @ _unit(references).T, 0),
-            "leak_pooled": quiz.fitted(pooled, few),
+            "leak_pooled": quiz.fitted(
+                np.hstack([_unit(pooled), pooled / size]), few, one_unit=True
+            ),
             "leak_probe": quiz.fitted(everything, many),
             "leak_completion": quiz.fitted(facts["embeddings"], few),
         }

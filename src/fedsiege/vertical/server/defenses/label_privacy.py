@@ -18,8 +18,6 @@ from fedsiege.vertical.server.defense import Batch, Defense, Setup, received
 from fedsiege.vertical.server.network import Lesson, Server
 from fedsiege.vertical.server.shield import Shielded
 
-REFIT_ROWS = 8192
-
 
 class NoisyLabels(Shielded):
     shift: Tensor
@@ -37,13 +35,17 @@ class NoisyLabels(Shielded):
         kept = stream.uniform(setup.rows) < 1 / (1 + others * math.exp(-settings.epsilon))
         other = 1 + (stream.uniform(setup.rows) * others).long().clamp(max=others - 1)
         self.register_buffer("shift", other * ~kept, persistent=False)
-        rows = stream.permutation(setup.rows)[:, :REFIT_ROWS].sort(dim=1).values
+        rows = (
+            stream.permutation(setup.rows)[:, : settings.rows_refitted(setup.rows)]
+            .sort(dim=1)
+            .values
+        )
         self.register_buffer("refit_rows", rows, persistent=False)
         each = (setup.runs, setup.parties, setup.width, 1)
         self.register_buffer("mean", torch.zeros(each))
         self.register_buffer("scale", torch.ones(each))
         self.register_buffer(
-            "head", torch.zeros(setup.runs, setup.classes, setup.parties * setup.width + 1)
+            "head", torch.zeros(setup.runs, setup.classes, 2 * setup.parties * setup.width + 1)
         )
         self.register_buffer("fitted", torch.zeros(setup.runs, 1, 1, dtype=torch.bool))
 
@@ -60,13 +62,18 @@ class NoisyLabels(Shielded):
         sent = received(answers.embeddings)
         self.mean.copy_(sent.mean(dim=3, keepdim=True))
         self.scale.copy_((sent.var(dim=3, keepdim=True) + 1e-6).sqrt())
-        sample = heads.Sample((sent - self.mean) / self.scale, answers.labels, self._classes)
+        sample = heads.Sample(self._features(sent), answers.labels, self._classes)
         self.head.copy_(heads.fit(sample, torch.ones_like(sent[:, :, 0, 0])))
         self.fitted.fill_(True)
 
+    def _features(self, sent: Tensor) -> Tensor:
+        """Each standardized value and its size, so that a linear head can bend."""
+        values = (sent - self.mean) / self.scale
+        return torch.cat([values, values.abs()], dim=2)
+
     def predict(self, server: Server, embeddings: Tensor) -> Tensor:
         inner = self.inner.predict(server, embeddings)
-        refit = heads.logits(self.head, (received(embeddings) - self.mean) / self.scale).mT
+        refit = heads.logits(self.head, self._features(received(embeddings))).mT
         return torch.where(self.fitted, refit, inner)
 
 
