@@ -90,7 +90,9 @@ def assess(
     question = assessment.Question(
         files, json.loads(given), {}, folds, seeds, trusted, value_only, min_gain
     )
-    run_study(assessment.write_study(question, Path(out)), out, store=store, jobs=jobs, track=track)
+    with frames.in_pythons_words(files):
+        study = assessment.write_study(question, Path(out))
+    run_study(study, out, store=store, jobs=jobs, track=track)
     partners = json.loads((Path(out) / verdict_file.NAME).read_bytes())["partners"]
     flat = pd.json_normalize(list(partners.values()), sep="_")
     return flat.set_axis(pd.Index(partners, name="partner"))

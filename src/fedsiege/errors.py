@@ -32,5 +32,5 @@ def suggest(word: object, choices: Iterable[str], most: int | None = None) -> st
     known = {choice.lower(): choice for choice in choices}
     if close := get_close_matches(str(word).strip().lower(), known, n=1):
         return f'Did you mean "{known[close[0]]}"?'
-    listed = list(known.values())
+    listed = [own if any(map(str.isalnum, own)) else f'"{own}"' for own in known.values()]
     return f"Choose from: {', '.join(listed[:most])}{', ...' * (listed[:most] != listed)}."

@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from assessing import CASES, study_of
-from builders import plan_of
+from builders import ROOT, plan_of
 from fedsiege.data.tables import splits
 from fedsiege.data.tables.labels import Labels
 from fedsiege.data.tables.preparation import Preparation
@@ -35,12 +35,11 @@ def linear_accuracy(found):
 
 
 def test_numbers_with_a_unit_give_the_features_of_the_plain_numbers():
-    files = ("shop.csv", "shop_plain.csv")
-    found, plain = (prepared("unit-suffix", name, column_order="file") for name in files)
+    found, plain = prepared("unit-suffix"), prepared("unit-suffix", "shop_plain.csv")
     assert readings(found)["months"] == 'number, in "month"'
     assert '--type "months=category"' in found.notices[0]
-    for name, values in plain.partition().arrays.items():
-        np.testing.assert_array_equal(found.partition().arrays[name], values)
+    ours, theirs = (own.partition().arrays["train/party1"] for own in (found, plain))
+    np.testing.assert_array_equal(ours, theirs[:, ::-1])  # there the column is called b1
     declared = prepared("unit-suffix", types={"shop.months": "category"})
     assert readings(declared)["months"].startswith("category")
 
@@ -184,3 +183,20 @@ def test_a_small_file_that_expands_without_bound_is_refused(name, message):
 
 def test_an_empty_cell_far_to_the_right_counts_for_nothing():
     assert len(prepared("limits", "empty_far_cell.xlsx").columns) > 1
+
+
+@pytest.mark.parametrize(
+    ("question", "message"),
+    [
+        ({"min_gain": 5}, "--min-gain: must be less than 1.* 5 points are 0.05"),
+        ({"dataset": {"types": {"housing": "number"}}}, '"housing" holds no numbers'),
+        ({"dataset": {"time": "housing"}}, '"housing" holds no dates'),
+        ({"readings": {"bank": {"decimal": "comma"}}}, '--decimal: .* from: ".", ","'),
+        ({"trust": ["bnak"]}, 'Did you mean "bank"'),
+    ],
+)
+def test_a_wrong_flag_is_named_with_its_cause(tmp_path, question, message):
+    files = (ROOT / f"examples/tutorial/{name}.csv" for name in ("bank", "shop"))
+    dataset = {"id": "customer_id", "label": "defaulted"} | question.get("dataset", {})
+    with pytest.raises(UserError, match=message):
+        study_of(tmp_path, *files, **question | {"dataset": dataset})

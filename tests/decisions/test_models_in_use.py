@@ -68,6 +68,27 @@ def test_the_model_without_a_partner_answers_where_it_has_left_or_lacks_a_row(ou
         predicted(out, *new(out, NAMES[1:]))
 
 
+def test_a_partner_with_none_of_the_rows_gives_a_notice_and_no_error(out):
+    left, telco = predicted(out, *new(out, NAMES[:2]))[0], frames(out)["telco"]
+    for name, own in (("empty.csv", telco[:0]), ("others.csv", telco.assign(id="x" + telco.id))):
+        own.to_csv(out / name, index=False)
+        table, said = predicted(out, *new(out, telco=name))
+        pd.testing.assert_frame_equal(table, left)
+        assert name in said
+        with pytest.warns(UserWarning, match="telco has none of these IDs"):
+            fedsiege.load_model(out).predict(frames(out) | {"telco": own})
+
+
+def test_a_model_without_partners_has_both_names_and_an_id_can_be_renamed(out):
+    assert (
+        choose(out, None, Wish("bank alone")).run
+        == choose(out, None, Wish("without shop+telco")).run
+    )
+    frames(out)["shop"].rename(columns={"id": "member"}).to_csv(out / "renamed.csv", index=False)
+    renamed = predicted(out, *new(out, shop="renamed.csv"), reading={"id": ["renamed=member"]})
+    pd.testing.assert_frame_equal(renamed[0], predicted(out, *new(out))[0])
+
+
 def test_a_file_that_the_model_does_not_use_changes_nothing(out):
     (out / "junk.csv").write_text("id,x\n1,2\n1,3\n")
     wish = Wish("without telco")
@@ -108,7 +129,9 @@ def test_frames_get_the_commands_predictions_however_they_are_given(out):
         found = model.predict(tables).astype({"id": str}).set_index("id").loc[expected.index]
         assert found.model.tolist() == expected.model.tolist()
         np.testing.assert_allclose(found.probability_1, expected.probability_1, atol=1e-6)
-    assert len(model.predict({name: own.iloc[[1]] for name, own in given.items()})) == 1
+    assert (
+        len(model.predict({name: own[own.id == joined.id[1]] for name, own in given.items()})) == 1
+    )
     with pytest.warns(UserWarning, match='"b1" is unlike'):
         model.predict(given | {"shop": given["shop"].assign(b1=np.nan)})
     for tables, message in (
@@ -163,8 +186,8 @@ def test_a_model_on_frames_takes_late_labels(out, tmp_path):
     assessed(tmp_path, *files, folds=2, changes={"defenses": "late_labels"})
     model, (bank, shop) = fedsiege.load_model(tmp_path), map(pd.read_csv, files)
     lying = {"bank": bank, "shop": shop.assign(**{name: -shop[name] for name in shop.columns[1:]})}
-    before = (model.predict(lying).prediction.astype(int) == bank.y).mean()
+    before = (model.predict(lying).prediction == bank.y).mean()
     model.observe(lying, bank.y)
-    assert (model.predict(lying).prediction.astype(int) == bank.y).mean() > before + 0.1
+    assert (model.predict(lying).prediction == bank.y).mean() > before + 0.1
     with pytest.raises(UserError, match="one of the classes 0, 1"):
         model.observe(lying, bank.y + 1)

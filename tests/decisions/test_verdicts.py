@@ -123,3 +123,19 @@ def test_boosting_uses_a_category_with_many_values(tmp_path):
     files = [CASES / f"many-categories/{name}.csv" for name in ("bank", "shop")]
     verdict = assessed(tmp_path, *files)
     assert min(verdict["together"], verdict["boosting"]["together"]) > 0.9
+
+
+def test_a_partner_with_no_tested_row_or_only_positives_is_named_as_such(tmp_path):
+    parties = population(400, np.random.default_rng(4))
+    lender, noise = parties["lender"].assign(day=range(400)), parties["noise"]
+    given = {
+        "lender": lender,
+        "stale": parties["repayment"][:250],
+        "collector": noise[lender.y > 0],
+    }
+    found = assessed(tmp_path, *written(tmp_path, given), dataset={"time": "day"}, seeds=1)[
+        "partners"
+    ]
+    assert (found["stale"]["doubt"], found["stale"]["rows_needed"]) == ("not tested", None)
+    assert (found["stale"]["leaks"], found["collector"]["leaks"]) == ([], ["whether it has a row"])
+    assert "only once the warning is cleared" in (tmp_path / "summary.md").read_text()

@@ -34,6 +34,9 @@ class Comparison:
         """Of every row that is tested, once."""
         return np.concatenate([seed["labels"] for seed in self._seeds[: self._folds or 1]])
 
+    def tests(self, party: str) -> bool:
+        return any(seed["known"][:, self._parties.index(party)].any() for seed in self._seeds)
+
     def score(self, name: str, learner: Learner, without: Collection[str] = ()) -> Estimate:
         found = self._estimate(self._trials(name, learner, without, None))
         assert found, "the labels vary among every seed's test rows"

@@ -15,7 +15,7 @@ POWER = (1.96 + 0.84) / 1.96
 """An effect of this many margins is found in four studies of five."""
 
 Verdict = Literal["helps", "hurts", "no_gain", "undecided"]
-Doubt = Literal["interval", "covered rows", "positives", "boosting"]
+Doubt = Literal["interval", "covered rows", "positives", "boosting", "not tested"]
 Advice = Literal["take it", "decline it", "get more data"]
 
 
@@ -30,6 +30,8 @@ class Value:
     positives: int | None
     """With two classes, the tested rows of the rarer one."""
     min_gain: float
+    tested: bool = True
+    """Whether the partner has any tested row."""
 
     @classmethod
     def of(cls, comparison: Comparison, score: str, party: str, min_gain: float) -> "Value":
@@ -41,11 +43,13 @@ class Value:
         if score != "r2" and len(counts := np.bincount(labels)) == 2:
             positives = int(counts.min())
         covered = comparison.gain(score, "network", party, covered=True)
-        return cls(gain, covered, boosting, positives, min_gain)
+        return cls(gain, covered, boosting, positives, min_gain, comparison.tests(party))
 
     @property
     def doubt(self) -> Doubt | None:
         """Why the partner is undecided, if it is."""
+        if not self.tested:
+            return "not tested"
         if self.positives is not None and self.positives < FEWEST_POSITIVES:
             return "positives"
         if self.gain.low > 0:
@@ -80,7 +84,7 @@ class Value:
 
         The margin falls with the root of the rows, until it clears 0 or `min_gain`.
         """
-        if not self.doubt:
+        if self.doubt in (None, "not tested"):
             return None
         open_gain = self.covered if self.doubt == "covered rows" and self.covered else self.gain
         room = max(open_gain.mean, self.min_gain - open_gain.mean)

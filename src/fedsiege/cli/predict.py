@@ -35,6 +35,9 @@ def predict(
         bool, typer.Option("--test-rows", help="Score only the rows that the run was tested on.")
     ] = False,
     code: Code = None,
+    id: Annotated[
+        list[str] | None, typer.Option(help="NAME=COLUMN, if a file's ID now has another name.")
+    ] = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
     separator: Separator = None,
@@ -47,7 +50,12 @@ def predict(
     from fedsiege.models.choice import Wish, choose
 
     reading = given(
-        encoding=encoding, decimal=decimal, separator=separator, sheet=sheet, header_row=header_row
+        id=id,
+        encoding=encoding,
+        decimal=decimal,
+        separator=separator,
+        sheet=sheet,
+        header_row=header_row,
     )
     choice = choose(results, store, Wish(defense, seed, key, test_rows))
     options = prediction.Options(reading, code or (), test_rows, threshold)

@@ -1,7 +1,8 @@
 """A user's DataFrames as files, since a study names its data by the content of files."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -34,3 +35,15 @@ def write(tables: Mapping[str, pd.DataFrame], folder: Path) -> dict[str, Path]:
         files[str(name)] = file = folder / content_id(content)[:8] / f"{stem}.parquet"
         write_atomically(file, content)
     return files
+
+
+@contextmanager
+def in_pythons_words(files: Mapping[str, Path]) -> Iterator[None]:
+    """Names the frame and the keyword, where a message names the file and the flag."""
+    try:
+        yield
+    except UserError as error:
+        text = re.sub(r"^--([\w-]+)", lambda flag: flag[1].replace("-", "_"), str(error))
+        for name, file in files.items():
+            text = text.replace(str(file), f"tables[{name!r}]")
+        raise UserError(text) from None

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fedsiege.data.arrays import Array
 from fedsiege.data.tables import join, new_rows
-from fedsiege.data.tables.files import Sheet
+from fedsiege.data.tables.files import NoRows, Sheet
 from fedsiege.data.tables.matching import id_columns, in_order, read_sheets
 from fedsiege.data.tables.new_rows import NewRows
 from fedsiege.data.tables.values import Numbers
@@ -34,7 +34,7 @@ def _joined(
 ) -> join.Joined:
     if not model.settings.id:
         return in_order(model.settings, join.by_position(sheets))
-    return join.by_id(sheets, id_columns(model.settings, sources), keep)
+    return join.by_id(sheets, id_columns(model.settings, sources), keep, not model.keeps_rows)
 
 
 def _test_rows(model: Predictor, joined: join.Joined) -> join.Joined:
@@ -66,21 +66,40 @@ def _labels(model: Predictor, sheet: Sheet, file: TableFile, ids: list[str]) -> 
     return pd.Series(values, own.ids).reindex(ids).to_numpy()
 
 
+def _sheets(
+    model: Predictor, sources: Mapping[str, TableFile]
+) -> tuple[dict[str, Sheet], list[str]]:
+    """The files that the model uses. A partner's with no rows counts as missing, with a notice."""
+    sheets, notices = dict[str, Sheet](), []
+    for role in dict.fromkeys(map(model.settings.role_of, model.used)):
+        try:
+            sheets |= read_sheets(model.settings, {role: sources[role]} if role in sources else {})
+        except NoRows as error:
+            if role not in model.parties or model.leading([role]):
+                raise
+            notices.append(f"Warning: {error}")
+    return sheets, notices
+
+
 def read(model: Predictor, sources: Mapping[str, TableFile], test_rows: bool) -> NewFiles:
     """A file that the model does not use can only supply labels."""
     settings = model.settings
-    parties = [party for party in model.used if settings.role_of(party) in sources]
+    sheets, empty = _sheets(model, sources)
+    parties = [party for party in model.used if settings.role_of(party) in sheets]
     model.require(parties)
     if test_rows and (missing := [party for party in model.used if party not in parties]):
         raise UserError(f"--test-rows needs a file from {', '.join(missing)}. Add it.")
-    used = {role: sources[role] for role in map(settings.role_of, parties)}
-    sheets = read_sheets(settings, used)
+    used = {role: sources[role] for role in sheets}
     joined = _joined(model, sheets, used, model.leading(list(used)))
-    notices = joined.notices + [
-        f"{sheet.path.name}: {lost:,} rows are not scored, since another file lacks their ID."
-        for role, sheet in sheets.items()
-        if (lost := len(sheet.cells) - len(joined.cells[role])) and not test_rows
-    ]
+    notices = (
+        empty
+        + joined.notices
+        + [
+            f"{sheet.path.name}: {lost:,} rows are not scored, since another file lacks their ID."
+            for role, sheet in sheets.items()
+            if (lost := len(sheet.cells) - len(joined.cells[role])) and not test_rows
+        ]
+    )
     joined, given = _test_rows(model, joined) if test_rows else joined, {}
     for party in parties:
         sheet, role = sheets[settings.role_of(party)], settings.role_of(party)

@@ -1,6 +1,7 @@
 """Says whose each file on a command line is, and how it is to be read."""
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -42,9 +43,10 @@ def from_flags(error: ValidationError) -> UserError:
     """Words a mistake in settings that came from the command line."""
     found = error.errors()[0]
     keys = [*found["loc"], *found.get("ctx", {}).get("place", ())]
-    own = [str(key) for key in keys if key in TableFile.model_fields]
+    own = [str(key) for key in keys if key in (*TableFile.model_fields, "min_gain")]
     key = own[-1] if own else str(keys[0]) if keys else "files"
     text = wording(found).replace("write align: position", "use --by-position")
+    text += " It is a fraction: 5 points are 0.05." * (key == "min_gain")
     return UserError(f"{_FLAGS.get(key, '--' + key.replace('_', '-'))}: {text}")
 
 
@@ -66,7 +68,7 @@ def roles(files: Mapping[str, Path], trained: Tables, used: Sequence[str]) -> di
         raise UserError(
             f'{files[strangers[0]]}: the model has no party "{strangers[0]}". Its parties are '
             f"{', '.join(trained.parties)}. Say whose file this is: "
-            f"{trained.parties[0]}={files[strangers[0]]}"
+            f"{(missing or trained.parties)[0]}={files[strangers[0]]}"
         )
     return assigned
 
@@ -104,6 +106,8 @@ def ids(flags: Sequence[str], files: Mapping[str, Path]) -> tuple[list[str], dic
         named = ((whose(name, files), column) for name, _, column in parts if column)
         if found := next(((role, column) for role, column in named if role), None):
             own.setdefault(found[0], []).append(found[1])
+        elif "=" in flag and get_close_matches(name := flag.partition("=")[0], files):
+            raise UserError(f'--id: there is no party "{name}". {suggest(name, files)}')
         else:
             shared.append(flag)
     shared = shared or next(iter(own.values()), [])
@@ -115,6 +119,8 @@ def as_in_training(
 ) -> dict[str, TableFile]:
     """Each file is read as that of its role was, unless a flag says otherwise."""
     earlier, reading = trained.sources(), readings(flags, files)
+    if flags.get("id") and len(trained.id) != 1:
+        raise UserError("--id: renames an ID of one column. Name the columns as in training.")
     try:
         return {
             role: TableFile.model_validate(

@@ -38,7 +38,9 @@ def _write(out: Path, content: bytes, store: Store) -> list[str]:
     written, lines = store.root / "predictions", []
     earlier = out.read_bytes() if out.is_file() else content
     if earlier != content and not (written / manifest.content_id(earlier)).exists():
-        lines = [f"{out} is not as fedsiege wrote it, so it is now {manifest.set_aside(out)}"]
+        lines = [
+            f"{out} was edited or came from other results, so it is now {manifest.set_aside(out)}"
+        ]
     write_atomically(out, content)
     with suppress(OSError):  # a store may be someone else's
         written.mkdir(exist_ok=True)

@@ -8,6 +8,8 @@ import pandas as pd
 from fedsiege.errors import UserError, suggest
 from fedsiege.models.lookup import stores
 from fedsiege.plan.graph import ALL_ROWS
+from fedsiege.settings.table_files import Tables
+from fedsiege.settings.vertical.cell import PARTY_NAMES
 from fedsiege.store.records import Record
 from fedsiege.store.store import PIPELINE_STORE, Store
 
@@ -80,6 +82,20 @@ def _store_with(key: str, folder: Path, store: Path | None) -> Store:
     raise UserError(f"{root}: lacks the run {key}. Name its store with --store.")
 
 
+def _by_absence(rows: pd.DataFrame, store: Store) -> pd.DataFrame:
+    """The runs without some parties once more, as "without shop" and as "bank alone"."""
+    named, unique = [], rows.drop_duplicates("key")
+    for row in unique[unique.key.isin(store.finished())].to_dict("records"):
+        settings = store.record(row["key"]).settings
+        parties = Tables.model_validate(settings["dataset"]).parties
+        absent = [parties[PARTY_NAMES.index(letter)] for letter in settings["absent"]]
+        names = [f"without {'+'.join(absent)}"] if absent else []
+        present = [party for party in parties if party not in absent]
+        names += [f"{present[0]} alone"] if absent and len(present) == 1 else []
+        named += [row | {"attack": "none", "attacker": "", "defense": name} for name in names]
+    return pd.DataFrame(named, columns=rows.columns)
+
+
 def choose(folder: Path, store: Path | None, wish: Wish) -> Choice:
     file, models = folder / "results.csv", folder / "models.csv"
     grid = _listed(file)
@@ -89,6 +105,8 @@ def choose(folder: Path, store: Path | None, wish: Wish) -> Choice:
             "Python, load one of its runs with key=KEY."
         )
     rows = pd.concat([grid, _listed(models)]) if models.is_file() else grid
+    if wish.defense and wish.defense not in set(rows.defense) and len(rows):
+        rows = pd.concat([rows, _by_absence(rows, _store_with(rows.key.iloc[0], folder, store))])
     row = _wished(file, rows, wish, grid)
     if row.trained_on == ALL_ROWS and wish.test_rows:
         raise UserError(f"{row.key}: was trained on all the rows, so it has no test rows.")

@@ -69,7 +69,7 @@ class Predictor:
             return list(roles)
         return [role for role in roles if role == self.facts["label_holder"]]
 
-    def require(self, parties: Sequence[str]) -> None:
+    def require(self, parties: Sequence[str], what: str = "a file") -> None:
         """Fails unless some model can do with these parties."""
         known = np.array([[party in parties for party in self.parties]])
         missing = [party for party in self.used if party not in parties]
@@ -77,8 +77,8 @@ class Predictor:
         if holder in missing or route(known, self._uses)[0] == NOBODY:
             needed = holder if holder in missing else ", ".join(missing)
             raise UserError(
-                f"The model needs a file from {needed}, and no stored model stands in. Add it, or "
-                "choose another model with --defense."
+                f"The model needs {what} from {needed}, and no stored model stands in. Add it, or "
+                "choose another defense."
             )
 
     def _name(self, model: int) -> str:
@@ -165,15 +165,25 @@ class Predictor:
             return wanted
         return rarer[1] if rarer and rarer[1] < RARE and not self.settings.is_original else None
 
-    def table(self, answers: Answers, threshold: float | None, named: bool = True) -> pd.DataFrame:
-        """The prediction, each class's probability, and if `named` the model."""
+    def table(
+        self,
+        answers: Answers,
+        threshold: float | None,
+        named: bool = True,
+        classes: Array | None = None,
+    ) -> pd.DataFrame:
+        """The prediction, each class's probability, and if `named` the model.
+
+        `classes` has the value that stands for each, if that is not its text.
+        """
         columns: dict[str, Array] = {PREDICTION: answers.outputs[:, 0]}
         if self.classes:
             probabilities = np.exp(answers.outputs)
             best = probabilities.argmax(axis=1)
             if threshold and (rarer := self.rarer_class()):
                 best = np.where(probabilities[:, rarer[0]] >= threshold, rarer[0], 1 - rarer[0])
-            columns = {PREDICTION: np.array(self.classes, object)[best]}
+            values = np.array(self.classes, object) if classes is None else classes
+            columns = {PREDICTION: values[best]}
             columns |= {f"probability_{c}": probabilities[:, n] for n, c in enumerate(self.classes)}
         return pd.DataFrame(columns | ({"model": answers.models} if named else {}))
 

@@ -1,5 +1,6 @@
 """A model on the user's tables that predicts from DataFrames, for `fedsiege.load_model`."""
 
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -24,6 +25,7 @@ class TableModel:
         self.parties = list(predictor.parties)
         self.classes = predictor.classes
         """Empty in regression."""
+        self._values = _typed(self.classes)
         for scorer in predictor.scorers:
             scorer.model  # noqa: B018 (loaded now, so that no prediction waits for it)
 
@@ -43,10 +45,15 @@ class TableModel:
         answers = predictor.answer(given)
         if lost := int((~answers.rows).sum()):
             answers.warnings.append(f"{lost:,} rows are not scored, since a party lacks them.")
+        answers.warnings += [
+            f"{party} has none of these IDs. If it should, spell them alike."
+            for party, own in given.items()
+            if len(own.known) and not own.known.any()
+        ]
         for text in answers.warnings:
             warnings.warn(text, stacklevel=2)
-        heading = heading[answers.rows]
-        return pd.concat([heading, predictor.table(answers, cut).set_axis(heading.index)], axis=1)
+        heading, table = heading[answers.rows], predictor.table(answers, cut, classes=self._values)
+        return pd.concat([heading, table.set_axis(heading.index)], axis=1)
 
     def observe(
         self, tables: Mapping[str, pd.DataFrame] | pd.DataFrame, labels: Iterable[object]
@@ -66,7 +73,7 @@ class TableModel:
         self, tables: Mapping[str, pd.DataFrame] | pd.DataFrame
     ) -> tuple[pd.DataFrame, dict[str, NewRows]]:
         frames, given = self._by_party(tables), {}
-        self._predictor.require(list(frames))
+        self._predictor.require(list(frames), "a frame")
         heading, places = self._match(frames, joined=isinstance(tables, pd.DataFrame))
         for party, frame in frames.items():
             known = places[party] >= 0
@@ -134,6 +141,15 @@ class TableModel:
         heading = pd.DataFrame(list(spelled.values()), columns=list(self._settings.id))
         found = {p: np.array([own.get(id, -1) for id in spelled], int) for p, own in places.items()}
         return heading, found
+
+
+def _typed(classes: Sequence[str]) -> Array:
+    """Classes are stored as text. Numbers and booleans become what pandas would have read."""
+    if {name.lower() for name in classes} == {"true", "false"}:
+        return np.array([name.lower() == "true" for name in classes])
+    if classes and all(re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d+)?", name) for name in classes):
+        return np.asarray(pd.to_numeric(list(classes)))
+    return np.array(classes, object)
 
 
 def _text(value: object) -> str:

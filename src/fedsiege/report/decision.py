@@ -4,6 +4,7 @@ from fedsiege.analysis.assessment import Assessment, Partner
 from fedsiege.analysis.partners import FEWEST_POSITIVES
 from fedsiege.analysis.risks import Floor, Leak
 from fedsiege.analysis.statistics import SCORE_NAMES, Estimate, points
+from fedsiege.data.tables import leaks
 from fedsiege.report.section import Card, DecisionPart
 
 FEW_POSITIVES = 100
@@ -56,6 +57,8 @@ def _scores(found: Assessment) -> str:
 def _reason(partner: Partner, rows: int) -> str:
     value = partner.value
     least = f"{100 * value.min_gain:g} point{'s' * (value.min_gain != 0.01)}"
+    if value.doubt == "not tested":
+        return "It has none of the tested rows, so nothing was measured. Ask for its recent data."
     if value.doubt:
         why = {
             "positives": "There are too few positives to tell.",
@@ -88,7 +91,7 @@ def _risk(partner: Partner, found: Assessment) -> str:
     )
     references = {"when it is honest": risk.honest, "without it": risk.without}
     given = [f"{points(score)}% {when}" for when, score in references.items() if score is not None]
-    return f"{text} The same rows give {' and '.join(given)}." if given else text
+    return f"{text} These runs give {' and '.join(given)}." if given else text
 
 
 def _leak(leak: Leak, found: Assessment) -> str:
@@ -118,10 +121,10 @@ def _card(partner: Partner, found: Assessment) -> Card:
     value, risk, reason = partner.value, partner.risk, _reason(partner, found.rows)
     advice: str = value.advice
     if partner.leaks:
-        columns = ", ".join(f'"{column}"' for column in partner.leaks)
+        columns = ", ".join(map(leaks.named, partner.leaks))
         reason = (
-            f"Warning: {columns} nearly gives the label away. If it is known only after the "
-            f"outcome, the gain is false: exclude it, and assess again. {reason}"
+            f"Warning: {columns} nearly gives the label away. If that is known only after the "
+            f"outcome, the gain is false: leave it out, and assess again. {reason}"
         )
         advice += ", but only once the warning is cleared" * (advice == "take it")
     leak, shielded = (
@@ -146,6 +149,8 @@ def _card(partner: Partner, found: Assessment) -> Card:
         "Gain": f"{gain}. With gradient boosting: {_interval(value.boosting)}.",
         "At worst": _risk(partner, found),
     }
+    if value.doubt == "not tested":
+        facts["Gain"] = "Not measured."
     facts |= {"Certified": _floor(partner.floor)} if partner.floor else {}
     facts |= {"Labels": _leak(leak, found)} if leak else {}
     return Card(partner.name, advice, reason, facts)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from fedsiege.errors import OutOfTime
-from fedsiege.plan.graph import Job, Node
+from fedsiege.plan.graph import DATA_STAGES, Job, Node
 from fedsiege.store import headway
 from fedsiege.store.store import Store
 
@@ -89,4 +89,5 @@ class Assignment:
 
     def warn(self, text: str) -> None:
         """A line that the user should read."""
-        print(f"Warning: {text} ({self._name})", file=sys.stderr, flush=True)
+        job = "" if self._name.startswith(DATA_STAGES) else f" ({self._name})"
+        print(f"Warning: {text}{job}", file=sys.stderr, flush=True)

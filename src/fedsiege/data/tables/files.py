@@ -25,6 +25,15 @@ HEAD_ROWS = 100
 Line = tuple[int, list[str]]
 
 
+class NoRows(UserError):
+    """A file that holds at most a header."""
+
+
+def _no_rows(path: Path, encoding: str = "utf-8") -> NoRows:
+    also = f", and that it is {encoding} text" * (encoding != "utf-8")
+    return NoRows(f"{path}: holds no rows under a header. Check that it is the right file{also}.")
+
+
 @dataclass(frozen=True)
 class Sheet:
     path: Path
@@ -249,7 +258,7 @@ def _under_header(
     path: Path, lines: list[Line], file: TableFile, anchors: Sequence[str]
 ) -> tuple[list[str], pd.DataFrame]:
     if len(lines) < 2:
-        raise UserError(f"{path}: holds no rows under a header. Check that it is the right file.")
+        raise _no_rows(path, file.encoding)
     place = _header(path, lines, file, anchors)
     header = lines[place][1]
     body = [(number, row) for number, row in lines[place + 1 :] if row != header]
@@ -273,7 +282,7 @@ def _sheet(
     path: Path, header: list[str], cells: pd.DataFrame, decimal: str | None, likely: str | None
 ) -> Sheet:
     if cells.empty:
-        raise UserError(f"{path}: holds no rows under a header. Check that it is the right file.")
+        raise _no_rows(path)
     columns, names, notices = {}, {}, []
     for index, name in enumerate(header):
         values, key = cells[index].str.strip(), folded(name)

@@ -92,21 +92,29 @@ def _lookalikes(sheets: Mapping[str, Sheet], ids: Mapping[str, "pd.Series[str]"]
 
 
 def by_id(
-    sheets: Mapping[str, Sheet], columns: Mapping[str, Sequence[str]], leading: Sequence[str]
+    sheets: Mapping[str, Sheet],
+    columns: Mapping[str, Sequence[str]],
+    leading: Sequence[str],
+    strict: bool = True,
 ) -> Joined:
-    """Keeps the rows that every `leading` file has, or without one, those that any file has."""
+    """Keeps the rows that every `leading` file has, or without one, those that any file has.
+
+    If `strict`, every file must have some of them.
+    """
     ids = {role: _ids(sheet, columns[role]) for role, sheet in sheets.items()}
     each = [set(ids[role].tolist()) for role in leading or ids]
     kept = sorted(set.intersection(*each) if leading else set.union(*each))
     notices = _lookalikes(sheets, ids)
     places = {role: pd.Index(own).get_indexer(pd.Index(kept)) for role, own in ids.items()}
-    if not all((own >= 0).any() for own in places.values()):
+    strangers = [role for role, own in places.items() if (own < 0).all()]
+    if strangers and (strict or not kept):
         examples = ", ".join(f"{sheets[r].path} has {shown(own.min())}" for r, own in ids.items())
         raise UserError(
             f'No value of column "{", ".join(next(iter(columns.values())))}" is in every file: '
             f"{examples}. {' '.join(notices)}{' ' * bool(notices)}Spell the IDs alike, or name "
             "another column."
         )
+    notices += [f"{sheets[role].path.name} has none of the other IDs." for role in strangers]
     cells = {role: sheets[role].cells.iloc[own[own >= 0]] for role, own in places.items()}
     return Joined(kept, cells, notices, {role: own >= 0 for role, own in places.items()})
 

@@ -10,6 +10,8 @@ GIVES_AWAY = 0.94
 """A balanced accuracy, or an R² of the label's ranks, that one honest column seldom reaches."""
 ROWS_PER_CLASS = 1000
 FEWEST_TESTED = 20
+PRESENCE = "whether it has a row"
+"""Stands for a column, where a party's list of rows is what tells."""
 
 
 class LeakTest:
@@ -40,3 +42,7 @@ class LeakTest:
         if self._classes:
             return float(np.mean([(guess[truth == own] == own).mean() for own in set(truth)]))
         return float(1 - np.square(guess - truth).mean() / truth.var())
+
+
+def named(column: str) -> str:
+    return column if column == PRESENCE else f'"{column}"'

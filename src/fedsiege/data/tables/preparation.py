@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fedsiege.data.arrays import Array
-from fedsiege.data.tables import encoding, labels, splits
+from fedsiege.data.tables import encoding, labels, leaks, splits
 from fedsiege.data.tables.encoding import Column
 from fedsiege.data.tables.files import Sheet
 from fedsiege.data.tables.matching import Matched, read_sheets
@@ -92,8 +92,9 @@ class Preparation:
             found += share.remarks(fit)
             measure = "a balanced accuracy" if classes else "an R²"
             found += [
-                f'{share.sheet.path.name}: "{column}" nearly gives the label away: alone it has '
-                f"{measure} of {score:.0%}. If it is known only after the outcome, exclude it."
+                f"{share.sheet.path.name}: {leaks.named(column)} nearly gives the label away: "
+                f"alone it has {measure} of {score:.0%}. If that is known only after the outcome, "
+                "leave it out."
                 for column, score in self.leaks.get(share.party, {}).items()
             ]
         return found

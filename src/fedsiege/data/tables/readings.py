@@ -126,10 +126,12 @@ class Reader:
         if declared and declared != "number":
             format = declared if "%" in declared else self._declared_date(name, text)
             return plain.model_copy(update={"kind": "date", "format": format})
+        if declared:
+            self._require_digits(name, text, "numbers")
         spelled = self._sheet.names[name]
         if not declared and (formats := dates.formats(_filled(text))):
             if not self._declared.infers:
-                self._remark(name, "holds dates. To read them as such, set features: robust.")
+                self._remark(name, "holds dates. With features: robust, they are read as such.")
             elif len(formats) > 1:
                 self.unread[name] = (
                     f"holds dates that could be {formats[0]} or {formats[1]} (say which under "
@@ -144,8 +146,16 @@ class Reader:
             self._remark(name, "holds numbers with words. To read those, set features: robust.")
         return plain
 
+    def _require_digits(self, name: str, text: "pd.Series[str]", kind: str) -> None:
+        if len(filled := _filled(text)) and not filled.str.contains(r"\d").any():
+            raise UserError(
+                f'{self._sheet.path}: "{self._sheet.names[name]}" holds no {kind}, but words such '
+                f'as "{filled.iloc[0][:40]}". Name another column, or another type.'
+            )
+
     def _declared_date(self, name: str, text: "pd.Series[str]") -> str:
         formats = dates.formats(_filled(text))
+        self._require_digits(name, text, "dates")
         if len(formats) != 1:
             fault = f"could be {' or '.join(formats)}" if formats else "have no one known format"
             spelled = self._sheet.names[name]
@@ -200,6 +210,6 @@ def _far_value(values: "pd.Series[float]") -> tuple[float, int] | None:
         rest = values[values != extreme].dropna()
         count = int((values == extreme).sum())
         far = (rest - extreme).abs().min() > 3 * (rest.max() - rest.min())
-        if far and count > 1 and rest.nunique() > FEW:
+        if far and count > 1 and rest.nunique() > 3:
             return float(extreme), count
     return None

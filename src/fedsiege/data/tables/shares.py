@@ -33,7 +33,7 @@ class Share:
         self.party, self._matched, self._settings = party, matched, matched.settings
         self._role = matched.settings.role_of(party)
         self.sheet, self.known = matched.sheets[self._role], matched.joined.known[self._role]
-        self._target = target.take(self.known)
+        self._all_labels, self._target = target, target.take(self.known)
         names = self._column_names()
         self._names = names if self._settings.column_order == "file" else sorted(names)
         cells = matched.joined.cells[self._role][self._names]
@@ -107,6 +107,8 @@ class Share:
         test, features = leaks.LeakTest(self._target), self.features(fit)
         places = zip(fit.columns, encoding.slices(fit.columns), strict=True)
         scores = {self.sheet.names[c.name]: test.score(features[:, own]) for c, own in places}
+        if not self.known.all():
+            scores[leaks.PRESENCE] = leaks.LeakTest(self._all_labels).score(self.known[:, None])
         return {name: score for name, score in scores.items() if score >= leaks.GIVES_AWAY}
 
     def remarks(self, fit: Fit) -> list[str]:

@@ -72,7 +72,9 @@ class _Grid:
         """Who attacks in each cell, in the parties' own order."""
         if isinstance(attack, NoAttack):
             return [[]]
-        chosen = self._study.attackers or [(name,) for name in self._names]
+        chosen: Sequence[tuple[str, ...]] = self._study.attackers or [
+            (name,) for name in self._names
+        ]
         if isinstance(attack, LabelInference) and (decision := self._study.decision):
             chosen = [own for own in chosen if not set(own) & set(decision.own)]  # they have them
         return [[name for name in self._names if name in coalition] for coalition in chosen]
