@@ -582,7 +582,8 @@ studies:
     - name: framing
       doubt:
       - 0.5
-      - 0.99999
+      - 0.9
+      - 0.999
     - worst_message
     defenses:
     - none

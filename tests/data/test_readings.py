@@ -34,12 +34,14 @@ def linear_accuracy(found):
     )
 
 
-def test_numbers_with_a_unit_give_the_features_of_the_plain_numbers():
-    found, plain = prepared("unit-suffix"), prepared("unit-suffix", "shop_plain.csv")
+def test_numbers_with_a_unit_give_the_features_of_the_plain_numbers(tmp_path):
+    shop = pd.read_csv(CASES / "unit-suffix/shop.csv")
+    shop.assign(months=shop.months.str.split().str[0]).to_csv(tmp_path / "plain.csv", index=False)
+    found, plain = prepared("unit-suffix"), prepared("unit-suffix", tmp_path / "plain.csv")
     assert readings(found)["months"] == 'number, in "month"'
     assert '--type "months=category"' in found.notices[0]
     ours, theirs = (own.partition().arrays["train/party1"] for own in (found, plain))
-    np.testing.assert_array_equal(ours, theirs[:, ::-1])  # there the column is called b1
+    np.testing.assert_array_equal(ours, theirs)
     declared = prepared("unit-suffix", types={"shop.months": "category"})
     assert readings(declared)["months"].startswith("category")
 

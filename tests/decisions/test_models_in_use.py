@@ -191,3 +191,18 @@ def test_a_model_on_frames_takes_late_labels(out, tmp_path):
     assert (model.predict(lying).prediction == bank.y).mean() > before + 0.1
     with pytest.raises(UserError, match="one of the classes 0, 1"):
         model.observe(lying, bank.y + 1)
+
+
+def test_a_study_of_format_1_does_without_a_party_that_has_left(tmp_path, store):
+    folder = CASES / "party-leaves"
+    files = [str(folder / f"{name}.csv") for name in NAMES]
+    study = {"dataset": {"name": "tables", "files": files, "id": "id", "label": "y"}}
+    grid = {"attacks": ["none", "random"], "attackers": "telco", "defenses": ["none", "oracle"]}
+    plan = plan_of(tmp_path, study | grid | {"training": {"epochs": 2}})
+    carry_out(plan, store)
+    build(plan.outline, store, tmp_path)
+    wish, given = Wish("none"), new(folder, NAMES[:2])
+    assert "model" not in predicted(tmp_path, *files, wish=wish)[0]
+    table = predicted(tmp_path, *given, wish=wish)[0]
+    assert set(table.pop("model")) == {"without telco"}
+    pd.testing.assert_frame_equal(table, predicted(tmp_path, *given, wish=Wish("without telco"))[0])

@@ -139,3 +139,9 @@ def test_a_partner_with_no_tested_row_or_only_positives_is_named_as_such(tmp_pat
     assert (found["stale"]["doubt"], found["stale"]["rows_needed"]) == ("not tested", None)
     assert (found["stale"]["leaks"], found["collector"]["leaks"]) == ([], ["whether it has a row"])
     assert "only once the warning is cleared" in (tmp_path / "summary.md").read_text()
+
+
+def test_a_small_overlap_loses_no_row_and_is_undecided(tmp_path):
+    verdict = assessed(tmp_path, *(CASES / f"small-overlap/{n}.csv" for n in ("bank", "shop")))
+    assert (verdict["rows"], verdict["partners"]["shop"]["verdict"]) == (600, "undecided")
+    assert "60 of 600 rows" in (tmp_path / "summary.md").read_text()

@@ -3,7 +3,7 @@
 import json
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -137,10 +137,14 @@ def _party_graph(model: Predictor, index: int) -> Any:
     return proto
 
 
-def _described(column: Column) -> dict[str, Any]:
+def _described(column: Column, spellings: Mapping[str, str]) -> dict[str, Any]:
     how = column.how
     kinds = {"number": "float64", "date": "float64, days since 1970", "category": "text"}
-    facts = {"input": _input(column), "column": column.name, "type": kinds[how.kind]}
+    facts = {
+        "input": _input(column),
+        "column": spellings.get(column.name, column.name),
+        "type": kinds[how.kind],
+    }
     return facts | {"missing": how.missing, "unit": how.unit, "categories": column.categories}
 
 
@@ -178,12 +182,12 @@ def files(model: Predictor) -> dict[str, bytes]:
         "threshold": {model.classes[rarer[0]]: threshold} if rarer and threshold else None,
         "server": {"file": "server.onnx", "output": output},
         "parties": {
-            model.parties[index]: {
+            party: {
                 "file": f"party_{index + 1}.onnx",
                 "server_input": f"party_{index + 1}",
-                "inputs": [_described(column) for column in model.columns[model.parties[index]]],
+                "inputs": [_described(own, model.spellings[party]) for own in model.columns[party]],
             }
-            for index in used
+            for index, party in zip(used, model.used, strict=True)
         },
     }
     content = {name: graph.SerializeToString() for name, graph in graphs.items()}

@@ -17,7 +17,7 @@ from fedsiege.data.tables.values import categories
 from fedsiege.errors import UserError
 from fedsiege.models.choice import Choice
 from fedsiege.models.scorer import Scorer
-from fedsiege.settings.table_files import Tables
+from fedsiege.settings.table_files import Tables, folded
 
 PREDICTION = "prediction"
 RARE = 0.2
@@ -44,6 +44,15 @@ class Predictor:
         self.settings = Tables.model_validate(partition.settings["dataset"])
         self.parties, self.classes = self.settings.parties, list(facts["classes"])
         self.columns = {p: [Column(**own) for own in facts["encodings"][p]] for p in self.parties}
+        self.spellings = {
+            party: {
+                folded(own["column"]): own["column"]
+                for own in facts.get("columns", ())
+                if own["party"] == party
+            }
+            for party in self.parties
+        }
+        """Each column as training's file spelled it, where the partition has kept that."""
         plain = [sum(len(column.mean) for column in own) for own in self.columns.values()]
         self.widths: list[int] = facts.get("widths", plain)
         self.main = Scorer(choice.store, choice.run, code)
@@ -92,7 +101,9 @@ class Predictor:
         outputs, warnings = np.zeros((count, len(self.classes) or 1)), []
         for party, own in given.items():
             read = own.only(self._uses[chosen, self.parties.index(party)] & (chosen != NOBODY))
-            warnings += drift.warnings(own.source, self.columns[party], read.values)
+            warnings += drift.warnings(
+                own.source, self.columns[party], read.values, self.spellings[party]
+            )
         for model in np.unique(chosen[chosen != NOBODY]):
             rows, acts = chosen == model, self.choice.acts_on_checks
             outputs[rows], strange = self.scorers[model].answer([f[rows] for f in features], acts)

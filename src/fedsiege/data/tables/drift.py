@@ -49,10 +49,16 @@ def _change(column: Column, values: Array) -> str | None:
     return None
 
 
-def warnings(source: str, columns: Sequence[Column], values: Mapping[str, Array]) -> list[str]:
+def warnings(
+    source: str,
+    columns: Sequence[Column],
+    values: Mapping[str, Array],
+    spellings: Mapping[str, str],
+) -> list[str]:
     changes = ((c.name, _change(c, values[c.name])) for c in columns if len(values[c.name]))
     return [
-        f'{source}: "{name}" is unlike the training rows: it {change}. Check the export.'
+        f'{source}: "{spellings.get(name, name)}" is unlike the training rows: it {change}. '
+        "Check the export."
         for name, change in changes
         if change
     ]
