@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from builders import ROOT, carry_out, plan_of
 from fedsiege.decisions import assessment, party_files, prediction
 from fedsiege.models.choice import Wish, choose
-from fedsiege.report import results, vertical
+from fedsiege.report import charts, results
 from fedsiege.store.store import Store
 
 CASES = ROOT / "tests/cases"
@@ -23,6 +23,16 @@ def study_of(out, *files, dataset=(), **question):
     return YAML(typ="safe").load(assessment.write_study(asked, out))
 
 
+def write_results(plan, store, out, figures=False):
+    """Drawing takes longer than training a small study."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not figures:
+            patch.setattr(charts, "files", lambda *_: {})
+            patch.setattr(charts, "panel_svg", lambda _: b"")
+            patch.setattr(charts, "legend_svg", lambda _: b"")
+        results.build(plan.outline, store, out)
+
+
 def assessed(out, *files, changes=(), figures=False, **question):
     """The content of verdict.json. One round of three folds, unless the caller says otherwise."""
     timed = "time" in question.get("dataset", ())
@@ -31,11 +41,7 @@ def assessed(out, *files, changes=(), figures=False, **question):
     plan, store = plan_of(out, study | dict(changes)), Store(out / "store")
     store.freeze(plan.outline)
     carry_out(plan, store)
-    with pytest.MonkeyPatch.context() as patch:
-        if not figures:
-            patch.setattr(vertical, "_add_figures", lambda *_: None)
-            patch.setattr(vertical, "_add_cells", lambda *_: None)
-        results.build(plan.outline, store, out)
+    write_results(plan, store, out, figures)
     return json.loads((out / "verdict.json").read_text())
 
 

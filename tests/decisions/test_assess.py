@@ -15,12 +15,12 @@ from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 import fedsiege as package
+from assessing import write_results
 from builders import ROOT, carry_out, fedsiege, plan_of
 from fedsiege.decisions import assessment, party_files, prediction
 from fedsiege.errors import UserError
 from fedsiege.models.choice import Wish, choose
 from fedsiege.pipeline.scheduler import Scheduler
-from fedsiege.report.results import build
 
 FILES = ROOT / "examples/tutorial"
 DATASET = {
@@ -43,10 +43,10 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def trained(folder, store, **settings):
+def trained(folder, store, figures=False, **settings):
     plan = plan_of(folder, {"dataset": DATASET, "training": {"epochs": 3}} | settings)
     carry_out(plan, store)
-    build(plan.outline, store, folder / "out")
+    write_results(plan, store, folder / "out", figures)
     return pd.read_csv(folder / "out/results.csv")
 
 
@@ -190,7 +190,7 @@ def test_names_stay_text_and_the_report_needs_no_network(folder, store):
     files = dict(zip(names, ["bank.csv", *["shop.csv"] * 4], strict=True))
     settings = {"attacks": ["none", "sign_flip"], "defenses": ["none", "oracle", "alone", "audit"]}
     before = {*folder.rglob("*")}
-    runs = trained(folder, store, dataset=DATASET | {"files": files}, **settings)
+    runs = trained(folder, store, True, dataset=DATASET | {"files": files}, **settings)
     made = {file.relative_to(folder).parts[0] for file in {*folder.rglob("*")} - before}
     assert made == {"study.yaml", "store", "out"}
 
@@ -257,7 +257,7 @@ def test_assess_leaves_an_input_with_a_results_name_alone(folder):
 @pytest.mark.slow
 def test_no_result_can_take_an_inputs_place(folder, store):
     grid = {"attacks": ["none", "sign_flip"], "defenses": ["none", "oracle", "audit"]}
-    trained(folder, store, decision={"own": "bank", "repeats": 1}, **grid)
+    trained(folder, store, True, decision={"own": "bank", "repeats": 1}, **grid)
     names = {file.name for file in folder.glob("out/[!.]*")}
     assert names > {"data.csv", "leaderboard.csv", "report.html", "models.csv", "verdict.json"}
     Path("study.yaml").unlink()

@@ -9,13 +9,12 @@ import pandas as pd
 import pytest
 
 import fedsiege
-from assessing import CASES, assessed, predicted
+from assessing import CASES, assessed, predicted, write_results
 from builders import carry_out, plan_of
 from fedsiege.errors import UserError
 from fedsiege.models import onnx_files
 from fedsiege.models.choice import Wish, choose
 from fedsiege.models.predictor import Predictor
-from fedsiege.report.results import build
 
 pytestmark = pytest.mark.slow
 NAMES = ("bank", "shop", "telco")
@@ -172,7 +171,7 @@ def test_predict_keeps_the_decimal_mark_of_training(tmp_path, store, features):
     dataset = {"name": "tables", "files": files, "id": "id", "label": "y", "features": features}
     plan = plan_of(tmp_path, {"dataset": dataset, "training": {"epochs": 3}})
     carry_out(plan, store)
-    build(plan.outline, store, tmp_path)
+    write_results(plan, store, tmp_path)
     grouped, plain = (
         predicted(tmp_path, f"bank={folder}/bank_new.csv", f"shop={folder}/{name}.csv")[0]
         for name in ("shop_new", "shop_new_plain")
@@ -200,7 +199,7 @@ def test_a_study_of_format_1_does_without_a_party_that_has_left(tmp_path, store)
     grid = {"attacks": ["none", "random"], "attackers": "telco", "defenses": ["none", "oracle"]}
     plan = plan_of(tmp_path, study | grid | {"training": {"epochs": 2}})
     carry_out(plan, store)
-    build(plan.outline, store, tmp_path)
+    write_results(plan, store, tmp_path)
     wish, given = Wish("none"), new(folder, NAMES[:2])
     assert "model" not in predicted(tmp_path, *files, wish=wish)[0]
     table = predicted(tmp_path, *given, wish=wish)[0]

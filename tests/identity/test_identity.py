@@ -33,7 +33,8 @@ def test_the_probes_use_every_component(tmp_path):
     shutil.copy(ROOT / "scripts/probes.yaml", tmp_path)
     for name in ("tutorial", "extensions"):
         shutil.copytree(ROOT / "examples" / name, tmp_path / name)
-    for name in ("pictures/a.png", "faces/a.jpg", "weights.safetensors"):
+    arrays = ("sensor.npz", "shop.npz", "labels.npz")
+    for name in ("pictures/a.png", "faces/a.jpg", "weights.safetensors", *arrays):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("Planning reads only its bytes.")
     plan = make_plan(load(tmp_path / "probes.yaml"), gpu=False)

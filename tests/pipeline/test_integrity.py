@@ -4,11 +4,10 @@ import re
 
 import pandas as pd
 import pytest
-from fedsiege.worker.inference import infer
 from typer.testing import CliRunner
 
 from builders import carry_out, fedsiege, plan_of
-from fedsiege import run_study
+from fedsiege import load_model, run_study
 from fedsiege.cli.app import app
 from fedsiege.errors import OutOfTime, UserError
 from fedsiege.report.results import build
@@ -80,18 +79,18 @@ def test_an_altered_digit_of_a_score_fails_verify_and_reaches_no_table(tmp_path,
 
 def test_a_model_without_its_defenses_tensors_or_its_partition_is_refused(tmp_path, store):
     (record,) = carry_out(plan_of(tmp_path, STUDY | {"defenses": "cc_vfed"}), store)
-    _, data = store.read(record.parents["data"])
-    features = [data["test/party0"], data["test/party1"]]
-    assert len(infer(store, record.key, features, None, []).probabilities) == len(features[0])
+    model = load_model(tmp_path, key=record.key)
+    inputs, labels = model.test_data()
+    assert len(model(*inputs)) == len(labels)
 
     _, weights = store.read(record.key)
     store.finish(record, {k: v for k, v in weights.items() if not k.startswith("defense.")})
     with pytest.raises(UserError, match=rf"{record.key}.*it lacks the tensor defense\."):
-        infer(store, record.key, features, None, [])
+        load_model(tmp_path, key=record.key)
 
     store.discard(record.parents["data"])
     with pytest.raises(UserError, match="is missing from the store"):
-        infer(store, record.key, features, None, [])
+        load_model(tmp_path, key=record.key)
 
 
 @pytest.mark.slow

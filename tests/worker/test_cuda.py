@@ -51,7 +51,9 @@ def test_a_defended_step_never_synchronizes(precision):
 
 
 def test_a_study_trains_on_the_gpu(tmp_path, store):
-    plan = plan_of(tmp_path, {"dataset": "digits", "defenses": ["none", "cc_vfed"]}, gpu=True)
+    study = {"dataset": "digits", "defenses": ["none", "cc_vfed"]}
+    study["training"] = {"epochs": 4, "clean_epochs": 3, "milestones": [3]}
+    plan = plan_of(tmp_path, study, gpu=True)
     undefended, _ = carry_out(plan, store)
     assert undefended.provenance["device"] == torch.cuda.get_device_name()
     assert undefended.result["accuracy"] > 0.9

@@ -137,7 +137,8 @@ def _card(partner: Partner, found: Assessment) -> Card:
         loss = risk.without - min(risk.in_training.score, risk.in_use.score)
         if loss >= NOTABLE_RISK:
             reason += (
-                f" If it lies, you can end {points(loss)} points worse off than without it, so "
+                f" Its worst simulated lie left you {points(loss)} points under the score without "
+                "it, so "
                 "keep checking the model against true labels."
             )
     gain = f"{_interval(value.gain)} on all rows"
@@ -147,7 +148,7 @@ def _card(partner: Partner, found: Assessment) -> Card:
     facts = {
         "Coverage": f"{partner.rows:,} of {found.rows:,} rows ({partner.rows / found.rows:.0%}).",
         "Gain": f"{gain}. With gradient boosting: {_interval(value.boosting)}.",
-        "At worst": _risk(partner, found),
+        "Worst seen": _risk(partner, found),
     }
     if value.doubt == "not tested":
         facts["Gain"] = "Not measured."
