@@ -92,6 +92,8 @@ class ForkServer:
                 for module in sorted(closure(module_of(component))):
                     import_module(module)
             code_of(components)
+        if "fedsiege.worker.join_tables" in sys.modules:  # several steps on tables need this
+            import_module("sklearn.preprocessing")
         if "torch" in sys.modules:  # which loads this, and sympy, in its first backward pass
             import_module("torch.fx.experimental.symbolic_shapes")
 

@@ -178,6 +178,8 @@ def section(
     each = boards(_for_the_label_holder(runs, study), study.score) if study.decision else every
     found = _new_section(study, runs, store, each[0] if each else None)
     found.metrics, each = _headline(runs, study.score), each or every
+    # A decision on value alone has nothing to draw, and drawing would be a sixth of its time.
+    drawing = not study.decision or any(row.scope for row in study.rows)
     for index, board in enumerate(each):
         ranked, by_threat = standings(board), threats.lines(board)
         sentences = findings.sentences(board, names, with_gains=not study.decision)
@@ -189,12 +191,14 @@ def section(
         suffix = "_{parties}_{activation}".format_map(board.first.columns) if each[1:] else ""
         if ranked:
             found.texts[f"leaderboard{suffix}.tex"] = board_latex.table(board, name, caveat)
-        if index < MAX_BOARDS:
+        if drawing and index < MAX_BOARDS:
             _add_figures(found, board, suffix, names, caveat)
             drawn = threat_report.charts(board, by_threat, caveat)
             found.charts |= {stem + suffix: chart for stem, chart in drawn.items()}
     found.frames |= _leaderboards(every, study)
     _add_cells(found, every, caveat)
+    if not drawing:
+        found.detail_charts.clear()
     ranks = found.tables and len(each[0].defenses) > 1
     found.printed = (found.tables if ranks else found.details or found.tables)[:1]
     return found
