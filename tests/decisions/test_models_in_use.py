@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -144,7 +145,7 @@ def test_frames_get_the_commands_predictions_however_they_are_given(out):
 
 def test_onnxruntime_gives_the_same_probabilities(out):
     files = onnx_files.files(Predictor(choose(out, None, Wish()), ()))
-    assert str(out).encode() not in b"".join(files.values())
+    assert str(Path(fedsiege.__file__).parent).encode() not in b"".join(files.values())
     given, manifest = frames(out), json.loads(files["model.json"])
     joined = given["bank"].merge(given["shop"]).merge(given["telco"])
     joined.loc[0, "plan"] = "unheard of"
