@@ -71,7 +71,7 @@ studies:
     defenses: [none, audit]
     training: {epochs: 2, clean_epochs: 1}
   kernels:
-    dataset: {name: images, path: pictures, train_rows: 90}
+    dataset: {name: cifar10, path: pictures, train_rows: 90}
     network: {name: resnet, blocks: 1, compiled: true}
     training: {epochs: 2, clean_epochs: 1}
   joined:
