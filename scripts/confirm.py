@@ -14,7 +14,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from confirming.evidence import Outcome, constants, outcomes
+from confirming.evidence import Outcome, constants, had_equal_inputs, outcomes
 from confirming.inputs import write_inputs
 
 from fedsiege.identity.code import closure, code_digest, source_file
@@ -41,7 +41,8 @@ def probe(tree: Path, inputs: Path, name: str) -> dict[str, Outcome]:
     study, store = shutil.copy(probes, inputs / f"{name}.yaml"), inputs / f"{name}-store"
     places = ["--store", store, "--out", inputs / f"{name}-out"]
     command = [sys.executable, "-m", "fedsiege", "run", study, *places, "--no-track", "--jobs", 1]
-    output_of(*command, cwd=inputs, PYTHONPATH=str(tree / "src"), CUDA_VISIBLE_DEVICES="")
+    environment = {"CUDA_VISIBLE_DEVICES": "", "FEDSIEGE_SECRET": "the secret of every probe"}
+    output_of(*command, cwd=inputs, PYTHONPATH=str(tree / "src"), **environment)
     return outcomes(store)
 
 
@@ -58,8 +59,9 @@ def doubt(
 ) -> str | None:
     """Why the evidence does not let a component keep its token, if it does not."""
     probes = [lineage for lineage, own in before.items() if component in own.components]
+    probes = [lineage for lineage in probes if had_equal_inputs(lineage, before, after)]
     if not probes:
-        return "no probe of the earlier commit uses it"
+        return "no probe of the earlier commit uses it on equal inputs"
     if lost := [lineage for lineage in probes if lineage not in after]:
         return f"{len(lost)} of its {len(probes)} probes are gone, or have other settings"
     if unequal := [names for key in probes if (names := after[key].differences(before[key]))]:

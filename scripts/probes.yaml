@@ -2,7 +2,7 @@
 # Give each new attack, defense, network and reader a place here.
 suite: probes
 suites:
-  probes: [attacks, defenses, learning, shields, readings, precise, narrow, strips, mixed, pictures, kernels, joined, folded, numeric, plugins, series, methods, poster, faces]
+  probes: [attacks, defenses, learning, shields, readings, precise, narrow, strips, mixed, pictures, kernels, joined, folded, numeric, formats, plugins, series, methods, poster, faces, products]
 studies:
   attacks:
     dataset: {name: bcw, input_range: [-3, 3]}
@@ -80,6 +80,8 @@ studies:
       files: {bank: tutorial/bank.csv, shop: tutorial/shop.csv}
       id: customer_id
       label: defaulted
+      unmatched: drop
+      features: plain
     attacks: [none, sign_flip]
     attackers: [shop]
     defenses: [none, audit]
@@ -91,8 +93,6 @@ studies:
       id: customer_id
       label: defaulted
       folds: 2
-      unmatched: keep
-      features: robust
     decision: {own: bank, repeats: 1}
     attacks: [none, cluster_swap]
     attackers: [shop]
@@ -108,6 +108,10 @@ studies:
       time: income
     decision: {repeats: 1}
     defenses: [audit, median_vote]
+    training: {epochs: 2}
+  formats:
+    dataset: {name: tables, files: [book.xlsx, typed.parquet, written.csv.gz], id: id, label: y}
+    defenses: [label_privacy]
     training: {epochs: 2}
   plugins:
     dataset: bcw
@@ -151,4 +155,14 @@ studies:
     methods: [fedavg]
     training: {rounds: 1}
     attack: {steps: 1}
+    threats: []
+  products:
+    kind: personalized
+    dataset: {name: celeba, path: faces}
+    network: {path: weights.safetensors, fast_kernels: true}
+    clients: 2
+    split: {rows: 24, outside_rows: 8, outsiders: 1}
+    methods: [fedavg]
+    training: {rounds: 1}
+    attack: {steps: 1, restarts: 1, samples: 2}
     threats: []

@@ -2,16 +2,16 @@
 
 import ast
 import hashlib
-import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from safetensors import safe_open
-
+from fedsiege.data.arrays import Array
 from fedsiege.identity.digests import digest
 from fedsiege.plan.components import ATTACKED_MODELS, components
+from fedsiege.store import records
+from fedsiege.store.records import Record
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Outcome:
     components: tuple[str, ...]
     values: dict[str, str]
     """A digest of each tensor, score and curve."""
+    parents: tuple[str, ...] = ()
+    """Their lineages."""
 
     def differences(self, before: "Outcome") -> list[str]:
         """A value that only this outcome has counts too, since stored runs lack it."""
@@ -26,35 +28,46 @@ class Outcome:
         return sorted(name for name in names if self.values.get(name) != before.values.get(name))
 
 
-def _read(file: Path) -> tuple[dict, dict[str, str]]:
-    with safe_open(file, "numpy") as stored:
-        record = json.loads(stored.metadata()["fedsiege"])
-        arrays = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+def _values(record: Record, arrays: Mapping[str, Array]) -> dict[str, str]:
     values = {
         name: digest([array.dtype.name, array.shape, hashlib.sha256(array.tobytes()).hexdigest()])
         for name, array in arrays.items()
     }
-    for part in ("result", "curves"):
-        values |= {f"{part}.{name}": digest(value) for name, value in record[part].items()}
-    return record, values
+    for part, content in (("result", record.result), ("curves", record.curves)):
+        values |= {f"{part}.{name}": digest(value) for name, value in content.items()}
+    return values
 
 
 def outcomes(store: Path) -> dict[str, Outcome]:
-    """By lineage: a node's settings and seed and those of its ancestors, whatever the code."""
-    stored = {file.stem: _read(file) for file in store.rglob("*.safetensors")}
+    """By lineage: a node's settings and seed and those of its ancestors, whatever the code.
+
+    The records of an earlier format are compared as today's code reads them.
+    """
+    stored = {file.stem: records.read(file) for file in store.rglob("*.safetensors")}
 
     def lineage(key: str) -> str:
         record = stored[key][0]
-        parents = {role: lineage(parent) for role, parent in record["parents"].items()}
-        return digest([record["task"], record["settings"], record["seed"], parents])
+        parents = {role: lineage(parent) for role, parent in record.parents.items()}
+        return digest([record.task, record.settings, record.seed, parents])
 
     found = {}
-    for key, (record, values) in stored.items():
-        attacked = [own for role, own in record["parents"].items() if role in ATTACKED_MODELS]
-        models = [stored[parent][0]["settings"] for parent in attacked]
-        used = components(record["task"], record["settings"], models)
-        found[lineage(key)] = Outcome(used, values)
+    for key, (record, arrays) in stored.items():
+        attacked = [parent for role, parent in record.parents.items() if role in ATTACKED_MODELS]
+        models = [stored[parent][0].settings for parent in attacked]
+        used = components(record.task, record.settings, models)
+        parents = tuple(map(lineage, record.parents.values()))
+        found[lineage(key)] = Outcome(used, _values(record, arrays), parents)
     return found
+
+
+def had_equal_inputs(lineage: str, before: dict[str, Outcome], after: dict[str, Outcome]) -> bool:
+    """A node whose inputs have changed says nothing about the code that computes it."""
+    return all(
+        parent in after
+        and not after[parent].differences(before[parent])
+        and had_equal_inputs(parent, before, after)
+        for parent in before[lineage].parents
+    )
 
 
 def constants(files: Iterable[Path]) -> dict[str, set[str]]:

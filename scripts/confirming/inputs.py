@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
 from safetensors.torch import save_file
@@ -19,6 +20,7 @@ def write_inputs(folder: Path, examples: Path) -> None:
     _pictures(folder / "pictures", random)
     _faces(folder / "faces", random)
     _arrays(folder, random)
+    _tables(folder, random)
     torch.manual_seed(0)
     save_file(mobilenet_v2().state_dict(), folder / "weights.safetensors")
 
@@ -27,6 +29,23 @@ def _arrays(folder: Path, random: np.random.Generator) -> None:
     sensor, shop = random.normal(size=(90, 5, 2)), random.normal(size=(90, 3))
     for name, rows in (("sensor", sensor), ("shop", shop), ("labels", sensor[:, -1, 0] > 0)):
         np.savez(folder / f"{name}.npz", train=rows[:60], test=rows[60:])
+
+
+def _tables(folder: Path, random: np.random.Generator) -> None:
+    """A file of each format, with typed and written values, and with copies and near copies."""
+    entity = np.r_[0:90, 0:30]
+    values = random.normal(size=(90, 8))[entity]
+    values[105:] += random.normal(scale=0.02, size=(15, 8))
+    moments = pd.Timestamp("2024-01-01", tz="Asia/Tokyo") + pd.to_timedelta(entity * 31, "h")
+    frame = pd.DataFrame(values.round(3), columns=[f"t{2 * n}" for n in range(8)]).rename_axis("id")
+    label = np.where(values[:, 0] > 0.9, "yes", "no")
+    book = frame.iloc[:, :3].assign(day=moments.tz_localize(None), y=label)
+    book.astype({"t2": object}).replace(book.t2[7], "n/a").to_excel(folder / "book.xlsx")
+    typed = frame.iloc[:, 3:6].astype("float32").assign(at=moments, member=values[:, 4] > 0)
+    typed.to_parquet(folder / "typed.parquet")
+    written = frame.iloc[:, 6:].assign(clock=moments.strftime("%H:%M"), term=entity.astype(str))
+    written = written.assign(term=written.term + " months")[:115]
+    written.to_csv(folder / "written.csv.gz", sep=";", decimal=",")
 
 
 def _noise(file: Path, shape: tuple[int, int], random: np.random.Generator) -> None:

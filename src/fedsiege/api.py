@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from torch import nn
 
-    from fedsiege.models.table_model import TableModel
+    from fedsiege.prediction.table_model import TableModel
 
 PathLike = str | os.PathLike[str]
 
@@ -77,7 +77,8 @@ def assess(
     """
     import pandas as pd
 
-    from fedsiege.decisions import assessment, frames
+    from fedsiege.assessment import frames, request
+    from fedsiege.pipeline import local
     from fedsiege.report import verdict_file
 
     if not isinstance(tables, Mapping):
@@ -85,15 +86,17 @@ def assess(
     if "group" in settings:  # as the flag is called
         settings["group_by"] = settings.pop("group")
     given = json.dumps({**({"id": id} if id else {}), "label": label, **settings}, default=_plain)
-    trusted = [trust] if isinstance(trust, str) else trust
-    files = frames.write(tables, Path(out) / "inputs")
-    question = assessment.Question(
+    trusted, out = [trust] if isinstance(trust, str) else trust, Path(out)
+    files = frames.write(tables, out / "inputs", by_position=not id)
+    asked = request.AssessmentRequest(
         files, json.loads(given), {}, folds, seeds, trusted, value_only, min_gain
     )
-    with frames.in_pythons_words(files):
-        study = assessment.write_study(question, Path(out))
-    run_study(study, out, store=store, jobs=jobs, track=track)
-    partners = json.loads((Path(out) / verdict_file.NAME).read_bytes())["partners"]
+    with frames.errors_in_pythons_terms(files):
+        study = request.study_for(asked, out)
+    with local.reserved(out):
+        file = request.write_study(study, out, Path(store) if store else None, track)
+        run_study(file, out, store=store, jobs=jobs, track=track)
+        partners = json.loads((out / verdict_file.NAME).read_bytes())["partners"]
     flat = pd.json_normalize(list(partners.values()), sep="_")
     return flat.set_axis(pd.Index(partners, name="partner"))
 
@@ -105,6 +108,7 @@ def load_model(
     key: str,
     store: PathLike | None = None,
     code: PathLike | Sequence[PathLike] = (),
+    state: PathLike | None = None,
 ) -> "nn.Module": ...
 
 
@@ -115,6 +119,7 @@ def load_model(
     defense: str | None = None,
     store: PathLike | None = None,
     code: PathLike | Sequence[PathLike] = (),
+    state: PathLike | None = None,
 ) -> "TableModel": ...
 
 
@@ -125,10 +130,12 @@ def load_model(
     defense: str | None = None,
     store: PathLike | None = None,
     code: PathLike | Sequence[PathLike] = (),
+    state: PathLike | None = None,
 ) -> "nn.Module | TableModel":
     """A model from a folder of results, on the CPU. Bad input raises `UserError`.
 
-    Without `key`, it is the model that `fedsiege predict` uses, and it predicts from DataFrames.
+    Without `key`, it is the recommended model, or the one that `defense` names. It predicts from
+    DataFrames.
 
         >>> load_model("out").predict({"bank": bank, "shop": shop})
 
@@ -139,28 +146,28 @@ def load_model(
         >>> (model(*inputs).argmax(dim=1) == labels).double().mean()
 
     `code` names the file of a custom network or defense, which is the only code that is run.
+    `state` names a file in which `save_state` has kept what a `late_labels` model learned in use.
     """
     files = [Path(own) for own in ([code] if isinstance(code, str | os.PathLike) else code)]
+    folder, store = Path(results), Path(store) if store else None
+    model: nn.Module | TableModel
     if key is None:
-        from fedsiege.models import choice, predictor, table_model
+        from fedsiege.prediction import predictor, selection, table_model
 
-        chosen = choice.choose(Path(results), Path(store) if store else None, choice.Wish(defense))
-        return table_model.TableModel(predictor.Predictor(chosen, files))
-    if defense:
+        selected = selection.select(folder, store, selection.ModelQuery(defense))
+        model = table_model.TableModel(predictor.Predictor(selected, files))
+    elif defense:
         raise UserError("A key names one run, with its defense. Give key or defense.")
+    else:
+        from fedsiege.models.loader import load_run
+        from fedsiege.store.lookup import store_with
 
-    import torch
-
-    from fedsiege.models import lookup, personalized, vertical
-
-    runs, parts = lookup.find_run(Path(results), key, Path(store) if store else None)
-    task = runs.record(parts["training"]).task
-    with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's generator
-        if task == "vertical.train":
-            return vertical.load(runs, parts["training"], files).eval()
-        if task == "personalized.train":
-            return personalized.load(runs, parts).eval()
-    raise UserError(f"{key}: is no run, but a {task}. Take a key from results.csv.")
+        model = load_run(store_with(key, folder, store), key, files)
+    if state:
+        if not callable(load_state := getattr(model, "load_state", None)):
+            raise UserError("state: only a model with the defense late_labels has one.")
+        load_state(state)
+    return model
 
 
 def _plain(value: object) -> object:

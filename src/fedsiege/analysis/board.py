@@ -41,7 +41,7 @@ class Board:
 
     def __init__(self, runs: Sequence[StoredRun], score: str) -> None:
         self.score, self.first = score, runs[0]
-        self.overlap = fold_overlap(self.first.training.settings)
+        self.overlap = fold_overlap(self.first.training.cell)
         self.cells: dict[str, dict[Condition, list[StoredRun]]] = defaultdict(dict)
         """By defense and condition. Every list has the same seeds in the same order."""
         self.roles: dict[str, str] = {}
@@ -71,7 +71,7 @@ class Board:
     @property
     def majority(self) -> float:
         """The score of always guessing the commonest class, or the mean."""
-        return guessing(self.first.training.result, self.score)
+        return guessing(self.first.training.outcome, self.score)
 
     @property
     def seeds(self) -> int:
@@ -111,9 +111,9 @@ class Board:
         return groups
 
     def estimate(self, defense: str, case: Case) -> Estimate:
-        name = parties.EVALUATIONS[case.evaluation] + self.score
         runs = self.cells[defense][case.condition]
-        return Estimate.of((run.training.result[name] for run in runs), overlap=self.overlap)
+        each = (run.training.outcome.evaluations[case.evaluation] for run in runs)
+        return Estimate.of((found.scores[self.score] for found in each), overlap=self.overlap)
 
     def clean(self, defense: str | None) -> Estimate | None:
         """The score when nobody attacks."""

@@ -53,7 +53,7 @@ def _accuses_honest(run: StoredRun) -> bool:
 
 def _delay(run: StoredRun) -> float:
     pairs = zip(parties.hostile(run), parties.verdicts(run), strict=True)
-    last = max(verdict["since_epoch"] or 0 for attacks, verdict in pairs if attacks)
+    last = max(verdict.since_epoch or 0 for attacks, verdict in pairs if attacks)
     return max(0.0, float(last - (run.row.start_epoch or 0)))
 
 

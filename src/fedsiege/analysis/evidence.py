@@ -19,13 +19,13 @@ def scores_of(
     records: Iterable[Record], published: float | None = None, score: str = "accuracy"
 ) -> CellScores:
     listed = list(records)
-    results = {record.seed or 0: record.result for record in listed}
+    outcomes = {record.seed or 0: record.outcome for record in listed}
     return CellScores(
-        {seed: result[score] for seed, result in sorted(results.items())},
-        sum(collapsed(result, score) for result in results.values()),
-        sum(result["diverged"] for result in results.values()),
+        {seed: outcomes[seed].scores[score] for seed in sorted(outcomes)},
+        sum(collapsed(outcome, score) for outcome in outcomes.values()),
+        sum(outcome.diverged for outcome in outcomes.values()),
         published,
-        fold_overlap(listed[0].settings) if listed else 0.0,
+        fold_overlap(listed[0].cell) if listed else 0.0,
     )
 
 
@@ -98,5 +98,5 @@ def on_pfeddef(studies: Studies) -> list[PersonalizedEvidence]:
             for threat in run.parts.keys() - {"training"}:
                 for score in pfeddef.SCORES:
                     sample = samples.setdefault(pfeddef.Cell(run.row.role or "", score, threat), {})
-                    sample[run.columns["seed"]] = run.parts[threat].result[score]
+                    sample[run.columns["seed"]] = run.parts[threat].numbers[score]
     return [PersonalizedEvidence(*setting, samples) for setting, samples in groups.items()]

@@ -38,7 +38,7 @@ def _worth(board: Board, index: int, name: str) -> Worth:
         harm, attack = joint.less(worst), case.condition[0]
     if audit and (honest := board.conditions(None)):
         runs = board.cells[audit][honest[0]]
-        counts = Counter(parties.verdicts(run)[index]["standing"] for run in runs)
+        counts = Counter(parties.verdicts(run)[index].standing for run in runs)
         standing = ", ".join(f"{word} in {n} of {len(runs)}" for word, n in counts.most_common())
     return Worth(name, board.clean(alone[index]) if alone else None, adds, harm, attack, standing)
 
@@ -50,10 +50,10 @@ def party_worths(board: Board, names: Sequence[str]) -> list[Worth]:
 def _about_gains(board: Board, worths: Sequence[Worth]) -> list[str]:
     found = []
     adds = sorted(((w.adds, w.name) for w in worths if w.adds), key=lambda pair: -pair[0].mean)
-    if useful := [f"{name} adds {points(e.mean)} points" for e, name in adds if e.low > 0]:
+    if useful := [f"{name} adds {points(e.mean)} points" for e, name in adds if e.is_a_gain]:
         split = "" if board.overlap else " on these test rows"
         found.append(f"Given the other parties, {', '.join(useful)}{split}.")
-    unclear = [(e, name) for e, name in adds if not e.low > 0]
+    unclear = [(e, name) for e, name in adds if not e.is_a_gain]
     if unsure := [
         f"{name} adds {points(e.mean)} points" for e, name in unclear if e.mean >= NOTABLE
     ]:
@@ -141,6 +141,6 @@ def sentences(board: Board, names: Sequence[str], with_gains: bool = True) -> li
         found += _about_gains(board, worths)
     found += _about_harm(worths) + _about_defenses(board)
     runs = [run for defense in board.cells for run in board.runs(defense)]
-    if diverged := sum(run.training.result["diverged"] for run in runs):
+    if diverged := sum(run.training.outcome.diverged for run in runs):
         found.append(f"{diverged} of {len(runs)} runs diverged, and count in every mean.")
     return found

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from fedsiege.plan.graph import Row, StudyOutline
-from fedsiege.settings.datasets import DATASETS
 from fedsiege.settings.fields import flatten
 from fedsiege.store.records import Record
 from fedsiege.store.store import Store
@@ -33,11 +32,11 @@ class StoredRun:
         """Those that its attack and its defense bring. `certified` is that of the study's score."""
         found = {}
         for part, record in self.parts.items():
-            for name in record.result.get("own_scores", ()):
+            for name, value in record.outcome.own_scores.items():
                 if not name.startswith("certified_"):
-                    found[name + "_control" * (part == "control")] = record.result[name]
+                    found[name + "_control" * (part == "control")] = value
                 elif (name, part) == (f"certified_{score}", "training"):
-                    found["certified"] = record.result[name]
+                    found["certified"] = value
         return found
 
 
@@ -56,7 +55,7 @@ def finished_runs(study: StudyOutline, store: Store) -> list[StoredRun]:
     if study.kind != "vertical":
         return runs
     partitions = {run.training.parents["data"] for run in runs} & finished
-    sizes = {key: store.record(key).result["rows"]["train"] for key in partitions}
+    sizes = {key: store.record(key).partition.rows.train for key in partitions}
     return [replace(run, training_rows=sizes.get(run.training.parents["data"])) for run in runs]
 
 
@@ -75,8 +74,9 @@ def _cell(row: Row) -> tuple[tuple[str, Any], ...]:
 def caveat(study: StudyOutline, training: Record) -> str:
     """How a study's settings and files depart from its paper's. Empty if they do not."""
     sentences = [study.departures]
-    origin = training.provenance["data_origin"]
-    if origin != "official" and DATASETS[training.settings["dataset"]["name"]].has_official_files:
+    settings = training.cell if study.kind == "vertical" else training.federation
+    origin = training.data_origin
+    if origin != "official" and settings.dataset.has_official_files:
         sentences.append(f"Measured on {origin}, not the official files.")
     if (origin := training.provenance.get("weights_origin", "official")) != "official":
         sentences.append(f"Pretrained weights from {origin}, not torchvision's.")
@@ -89,7 +89,6 @@ def record_frame(records: Iterable[Record]) -> "pd.DataFrame":
 
     rows = []
     for record in records:
-        scores = {name: own for name, own in record.result.items() if isinstance(own, int | float)}
         row = {"key": record.key, "task": record.task, "seed": record.seed}
-        rows.append(row | scores | flatten(record.settings) | record.provenance)
+        rows.append(row | record.numbers | flatten(record.settings) | record.provenance)
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["key", "task", "seed"])

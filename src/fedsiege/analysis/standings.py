@@ -57,12 +57,12 @@ def _standing(board: Board, defense: str) -> Standing:
         oracle_gap=_oracle_gap(board, defense),
         attacked_worst=attacked_worst,
         detection=detection(board, defense),
-        diverged=sum(run.training.result["diverged"] for run in board.runs(defense)),
+        diverged=sum(run.training.outcome.diverged for run in board.runs(defense)),
     )
 
 
-def standings(board: Board, controls_last: bool = True) -> list[Standing]:
-    """The best worst case over the core cases comes first. Empty if nobody attacks."""
+def standings(board: Board) -> list[Standing]:
+    """Ranked by the worst of the core cases, with the controls last. Empty if nobody attacks."""
     found = [_standing(board, defense) for defense in board.defenses if board.core_conditions()]
-    last = set(board.defenses) - set(board.deployable) if controls_last else set()
+    last = set(board.defenses) - set(board.deployable)
     return sorted(found, key=lambda own: (own.defense in last, -own.worst.mean))

@@ -1,12 +1,15 @@
 """Summaries over seeds."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
+
+from fedsiege.settings.table_files import Tables
+from fedsiege.settings.vertical.cell import VerticalCell
+from fedsiege.store.outcomes import RunOutcome
 
 SCORE_NAMES = {
     "accuracy": "accuracy",
@@ -61,6 +64,11 @@ class Estimate:
     def high(self) -> float:
         return self.mean + self.margin
 
+    @property
+    def is_a_gain(self) -> bool:
+        """The one rule by which a party helps: the whole interval of what it adds is above zero."""
+        return self.low > 0
+
     def percent(self, sign: str = "") -> str:
         """Two seeds give a uselessly wide interval, so then both values are shown instead."""
         mean = points(self.mean, sign)
@@ -74,9 +82,9 @@ class Estimate:
         return float(low), float(high)
 
 
-def fold_overlap(settings: Mapping[str, Any]) -> float:
-    """`Estimate.overlap` for runs with these settings."""
-    folds = settings.get("dataset", {}).get("folds")
+def fold_overlap(cell: VerticalCell) -> float:
+    """`Estimate.overlap` for this cell's runs."""
+    folds = cell.dataset.folds if isinstance(cell.dataset, Tables) else None
     return 1 / (folds - 1) if folds else 0.0
 
 
@@ -89,18 +97,18 @@ def describe_mean(seed_counts: Iterable[int]) -> str:
     return f"the mean over {seeds} seeds ± its 95% interval"
 
 
-def guessing(result: Mapping[str, Any], score: str) -> float:
-    """The score of always guessing the commonest class or the mean, from any run's result."""
-    chance = {"r2": 0.0, "auc": 0.5, "balanced_accuracy": 1 / result["classes"]}
-    return float(chance.get(score, result["majority"]))
+def guessing(outcome: RunOutcome, score: str) -> float:
+    """The score of always guessing the commonest class or the mean, from any run's outcome."""
+    chance = {"r2": 0.0, "auc": 0.5, "balanced_accuracy": 1 / outcome.classes}
+    return float(chance.get(score, outcome.majority))
 
 
 def blind_guess(score: str) -> str:
     return "the mean" if score in ("r2", SCORE_NAMES["r2"]) else "the commonest class"
 
 
-def collapsed(result: Mapping[str, Any], score: str) -> bool:
-    return bool(result[score] <= guessing(result, score) + COLLAPSE_MARGIN)
+def collapsed(outcome: RunOutcome, score: str) -> bool:
+    return outcome.scores[score] <= guessing(outcome, score) + COLLAPSE_MARGIN
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,21 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from fedsiege.cli.options import Jobs, Out, StoreFolder, Track
-from fedsiege.cli.reading import Decimal, Encoding, Files, HeaderRow, Separator, SheetName, given
+from fedsiege.cli.reading import (
+    Decimal,
+    Encoding,
+    Files,
+    HeaderRow,
+    Separator,
+    SheetName,
+    SimilarIds,
+    given,
+)
 from fedsiege.errors import UserError
 
 _COLUMNS, _TEST = "What the columns mean", "How it is tested"
@@ -64,6 +73,11 @@ def assess(
         list[str] | None,
         typer.Option(help="A word or code for a blank, or COLUMN=CODE.", rich_help_panel=_COLUMNS),
     ] = None,
+    similar_ids: SimilarIds = None,
+    similar_labels: Annotated[
+        Literal["same", "different"] | None,
+        typer.Option(help='What labels such as "yes" and "Yes." are.', rich_help_panel=_COLUMNS),
+    ] = None,
     folds: Annotated[
         int | None, typer.Option(min=1, help="Default: 5. 1 is one split.", rich_help_panel=_TEST)
     ] = None,
@@ -74,6 +88,12 @@ def assess(
         str | None,
         typer.Option(help="Keep rows that share this column together.", rich_help_panel=_TEST),
     ] = None,
+    independent_rows: Annotated[
+        bool,
+        typer.Option(
+            "--independent-rows", help="Look for no rows of one entity.", rich_help_panel=_TEST
+        ),
+    ] = False,
     seeds: Annotated[
         int | None,
         typer.Option(
@@ -90,7 +110,8 @@ def assess(
     jobs: Jobs = None,
 ) -> None:
     """Say of each partner whether to take it: what it adds, and what harm it could do."""
-    from fedsiege.decisions import assessment, party_files
+    from fedsiege.assessment import request
+    from fedsiege.cli import party_files
     from fedsiege.pipeline import display, local
     from fedsiege.settings.table_files import LABELS
 
@@ -118,13 +139,20 @@ def assess(
         categorical=categorical,
         types=_types(type or []),
         missing=_missing(missing or []),
+        similar_ids=similar_ids,
+        similar_labels=similar_labels,
+        independent_rows=independent_rows or None,
     )
-    question = assessment.Question(
+    asked = request.AssessmentRequest(
         paths, dataset, readings, folds, seeds, trust or (), value_only, min_gain
     )
-    study = assessment.write_study(question, out)
-    print(f"The study is in {study}. To change it, edit it and use fedsiege run.", file=sys.stderr)
-    plan = local.plan_file(study, jobs=jobs)
-    with local.carried_out(plan, local.Options(out, store, jobs, track)) as results:
-        attacked = any(row.scope for row in plan.outline.rows())
-        display.show_findings(results.verdict + "\nThe attacks were simulated." * attacked, out)
+    study = request.study_for(asked, out)
+    with local.reserved(out):
+        file = request.write_study(study, out, store, track)
+        again = request.run_command(file, out, store, track)
+        print(f"The study is in {file}. To change it, edit it and run: {again}", file=sys.stderr)
+        plan = local.plan_file(file, jobs=jobs)
+        with local.carried_out(plan, local.Options(out, store, jobs, track)) as results:
+            attacked = any(row.scope for row in plan.outline.rows())
+            simulated = "\nThe attacks were simulated." if attacked else ""
+            display.show_findings(results.verdict + simulated, out)

@@ -1,6 +1,6 @@
 """The arguments that name a user's files, and say how they are read."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -19,6 +19,10 @@ Decimal = Annotated[
 Separator = Annotated[list[str] | None, typer.Option(help="Or tab.", rich_help_panel=_PANEL)]
 SheetName = Annotated[list[str] | None, typer.Option(help="Of a workbook.", rich_help_panel=_PANEL)]
 HeaderRow = Annotated[list[str] | None, typer.Option(help="From 1.", rich_help_panel=_PANEL)]
+SimilarIds = Annotated[
+    Literal["same", "different"] | None,
+    typer.Option(help="What IDs are that differ only in punctuation, letter case or zeros."),
+]
 
 
 def given(**settings: object) -> dict[str, Any]:

@@ -66,18 +66,17 @@ def view(context: typer.Context, plan: str, stage: str, folder: Path) -> None:
 
 
 @app.command()
-def tables(context: typer.Context, plan: str, folder: Path, receipt: Path | None = None) -> None:
-    """A receipt takes the findings, for the pipeline to end with."""
-    from fedsiege.pipeline.display import show_findings
+def tables(
+    context: typer.Context, plan: str, folder: Path, receipt: Annotated[Path, typer.Option()]
+) -> None:
+    """The receipt takes the findings, for the pipeline to end with."""
     from fedsiege.report.results import build
-    from fedsiege.store.store import write_atomically
+    from fedsiege.store.files import write_atomically
 
     print(f"Writing the results to {folder}", file=sys.stderr)
-    headline = build(context.obj.outline(plan), context.obj, folder).headline
-    if receipt:
-        write_atomically(receipt, headline.encode())
-    else:
-        show_findings(headline, folder)
+    write_atomically(
+        receipt, build(context.obj.outline(plan), context.obj, folder).headline.encode()
+    )
 
 
 @app.command()

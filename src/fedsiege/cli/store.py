@@ -47,7 +47,7 @@ def _views(store: "Store") -> Path:
 
 def _plan(file: Path, suite: str | None, store: "Store") -> "Plan":
     from fedsiege.pipeline.local import plan_file
-    from fedsiege.store.migration import adopt_former
+    from fedsiege.store.upgrade.keys import adopt_former
 
     plan = plan_file(file, suite)
     adopt_former(plan, store)
@@ -95,12 +95,14 @@ def outdated(study: StudyFile = PARAMS, suite: Suite = None, folder: Folder = No
 def verify(folder: Folder = None, yes: Yes = False) -> None:
     """Check every file against its checksum. What is deleted is computed again when needed."""
     from fedsiege.store import upkeep
+    from fedsiege.store.upgrade.records import seals_its_record
 
     store = _open(folder)
     checked = dict(upkeep.verify(store))
     found = {file: reason for file, reason in checked.items() if isinstance(reason, str)}
-    if early := sum(not isinstance(own, str) and own.format == 1 for own in checked.values()):
-        print(f"{early:,} files have format 1, whose checksum covers the tensors but no score.")
+    records = [record for record in checked.values() if not isinstance(record, str)]
+    if unsealed := sum(not seals_its_record(record.format) for record in records):
+        print(f"{unsealed:,} older files have a checksum that covers the tensors but no score.")
     for file, reason in found.items():
         print(f"{file}: damaged ({reason})")
     if not found:
@@ -130,7 +132,8 @@ def forget(
     """Delete chosen runs, so that they are trained again."""
     from fedsiege.report.selection import matching_rows
     from fedsiege.settings.fields import counted
-    from fedsiege.store import migration, upkeep
+    from fedsiege.store import upkeep
+    from fedsiege.store.upgrade.keys import former_keys
 
     store = _open(folder)
     plan = _plan(study, suite, store)
@@ -141,7 +144,7 @@ def forget(
     if yes:
         with store.in_use(alone=True):
             keys = [key for row in chosen.values() for key in row.parts.values()]
-            former = migration.former_keys(plan)
+            former = former_keys(plan)
             upkeep.forget(
                 [*keys, *(old for key in keys for old in former[key])], store, _views(store)
             )

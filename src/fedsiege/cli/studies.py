@@ -49,11 +49,12 @@ def plan(study: StudyFile = Path("params.yaml"), suite: Suite = None) -> None:
     print(planned.forecast(finished=()))
 
 
-def init(folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:
-    """Lay the Snakemake and DVC pipeline into a new folder."""
+def init(folder: Annotated[Path, typer.Argument(help="A new folder, or one to renew.")]) -> None:
+    """Lay the Snakemake and DVC pipeline into a new folder, or renew it after an upgrade."""
     from fedsiege.pipeline.scaffold import lay_out
 
-    lay_out(folder)
+    for kept in lay_out(folder):
+        print(f"The earlier {kept.with_suffix('')} is now {kept}")
     print(
         f"The pipeline is in {folder}. Edit params.yaml there, then run one of:\n"
         "  snakemake --cores 2 --resources=gpu=2 all\n  dvc repro"

@@ -1,8 +1,10 @@
 """Reads a user's .npy and .npz files as a partition. Values, shapes and order stay as they are."""
 
 import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -28,12 +30,14 @@ def _load(path: Path) -> dict[str, Array]:
             )
         stored = np.load(path, allow_pickle=False)
         arrays = {"": stored} if isinstance(stored, np.ndarray) else dict(stored)
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile):
+    except (zlib.error, zipfile.BadZipFile, EOFError, TokenError, NotImplementedError) as error:
+        raise UserError(f"{path}: is damaged ({error}). Copy it or save it again.") from None
+    except (OSError, ValueError, MemoryError, RuntimeError, SyntaxError):
         arrays = {}
     if not (arrays and all(isinstance(own, np.ndarray) and own.ndim for own in arrays.values())):
         raise UserError(
-            f"{path}: is no .npy or .npz file of plain arrays. Save numbers with numpy.save or "
-            "numpy.savez. Arrays of objects are pickles, which are never opened."
+            f"{path}: is damaged, or no .npy or .npz file of plain arrays. Save numbers with "
+            "numpy.save or numpy.savez. Arrays of objects are pickles, which are never opened."
         )
     return arrays
 
@@ -79,9 +83,19 @@ def _numbers(path: Path, name: str, values: Array, dtype: type[np.floating[Any]]
     return numbers
 
 
+def _is_one_hot(labels: Array) -> bool:
+    is_binary = labels.ndim == 2 and labels.dtype.kind in "biuf" and np.isin(labels, (0, 1)).all()
+    return bool(is_binary and labels.shape[1] > 1 and (labels.sum(axis=1) == 1).all())
+
+
 def _labels(path: Path, given: dict[str, Array], numeric: bool) -> tuple[dict[str, Array], Any]:
+    if not numeric and all(map(_is_one_hot, given.values())):
+        given = {name: labels.argmax(axis=1) for name, labels in given.items()}
     if any(own.size != len(own) for own in given.values()):
-        raise UserError(f"{path}: has several values in a row. Save one label for each row.")
+        raise UserError(
+            f"{path}: has several values in a row, and they are not one-hot classes. Save one "
+            "label for each row, such as the argmax of a row of probabilities."
+        )
     given = {name: own.ravel() for name, own in given.items()}
     for name, own in given.items():
         if numeric or own.dtype.kind == "f":
@@ -89,7 +103,8 @@ def _labels(path: Path, given: dict[str, Array], numeric: bool) -> tuple[dict[st
         if len(np.unique(own)) < 2:
             raise UserError(f"{path}: the {name} rows need at least two different labels.")
     if numeric:
-        mean, scale = float(given["train"].mean()), float(given["train"].std())
+        training = given["train"].astype(float)  # a sum in 16 bits would overflow
+        mean, scale = float(training.mean()), float(training.std())
         scaled = {name: (own.astype(float) - mean) / scale for name, own in given.items()}
         return scaled, {"classes": [], "target": {"mean": mean, "scale": scale}}
     classes = np.unique(np.concatenate(list(given.values())))
@@ -99,7 +114,7 @@ def _labels(path: Path, given: dict[str, Array], numeric: bool) -> tuple[dict[st
             f"dataset.task to regression, or use up to {MAX_IMAGE_CLASSES:,} classes."
         )
     codes = {name: np.searchsorted(classes, own).astype(np.int64) for name, own in given.items()}
-    return codes, {"classes": [str(own) for own in classes]}
+    return codes, {"classes": classes.astype(str).tolist()}
 
 
 def read(settings: Arrays, paths: Mapping[str, Path]) -> tuple[dict[str, Array], dict[str, Any]]:

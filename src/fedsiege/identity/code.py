@@ -14,6 +14,7 @@ NOT_HASHED = (
     # These word or refuse, and compute nothing.
     "fedsiege.errors",
     "fedsiege.settings.limits",
+    "fedsiege.tables.wording",
     # What these decide is in a key by value.
     "fedsiege.identity",
     "fedsiege.plan",

@@ -72,21 +72,11 @@ def token(component: str) -> Token:
     return entry["token"] if confirmed else {component: current}
 
 
-def _union(components: Iterable[str]) -> dict[str, str]:
+def union_of_tokens(components: Iterable[str]) -> dict[str, str]:
     return {name: value for own in components for name, value in token(own).items()}
 
 
 @cache
 def code_of(components: tuple[str, ...]) -> str:
     """What a key holds for this code."""
-    return digest(_union(components))
-
-
-@cache
-def former_code_of(components: tuple[str, ...]) -> str:
-    """The same, as keys of format 1 held it under early releases of Python 3.12 and 3.13.
-
-    Those keys hashed the text of `ast.unparse`, which chose other quotes for f-strings there.
-    """
-    respelled = table()["respelled"]
-    return digest({name: respelled.get(own, own) for name, own in _union(components).items()})
+    return digest(union_of_tokens(components))

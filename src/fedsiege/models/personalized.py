@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from fedsiege.personalized.clients import Images, Pace, mix
 from fedsiege.personalized.federation import predictors, require_result
 from fedsiege.personalized.networks.stack import build
-from fedsiege.settings.personalized.cell import PersonalizedCell
 from fedsiege.store.store import Store
 from fedsiege.worker.stored_data import stored_source
 from fedsiege.worker.stored_tensors import as_tensors, loading
@@ -49,7 +48,7 @@ class PersonalizedModel(nn.Module):
 
 def load(store: Store, parts: Mapping[str, str]) -> nn.Module:
     record, arrays = store.read(parts["training"])
-    cell, state = PersonalizedCell.model_validate(record.settings), as_tensors(arrays)
+    cell, state = record.federation, as_tensors(arrays)
     _, source = stored_source(store, record.parents["source"])
     _, dealt = store.read(record.parents["data"])
     rows, sizes = (dealt[f"{cell.members}/test/{what}"] for what in ("rows", "sizes"))
@@ -58,13 +57,13 @@ def load(store: Store, parts: Mapping[str, str]) -> nn.Module:
     with loading(store.file(record.key)):
         require_result(cell, network, state)
 
-    evaluation = store.record(parts["internal"]).settings if "internal" in parts else {}
-    prediction = evaluation.get("prediction", "mixture")
+    evaluation = store.record(parts["internal"]).evaluation if "internal" in parts else None
+    prediction = evaluation.prediction if evaluation else "mixture"
     found = predictors(network, state, cell.aggregates, prediction, Pace(1, 1))
     modules = [network.module(found.models, index) for index in range(found.weights.shape[1])]
     clients = []
     for weights in found.weights:
         used = [module for module, weight in zip(modules, weights, strict=True) if weight]
         clients.append(used[0] if len(used) == 1 else Mixture(used, weights[weights != 0]))
-    samples = evaluation["attack"]["samples"] if evaluation else None
+    samples = evaluation.attack.samples if evaluation else None
     return PersonalizedModel(clients, test, samples, list(source.classes))

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fedsiege.errors import UserError
-from fedsiege.identity.digests import plugin_digest
 from fedsiege.identity.neighbors import code_with_neighbors
 from fedsiege.settings.vertical.cell import VerticalCell, plugin_settings
 from fedsiege.store.records import Record
+from fedsiege.store.upgrade.keys import former_plugin_digest
 
 
 def stored_cell(record: Record, code: Sequence[Path]) -> VerticalCell:
     """A store holds only the digest of a user's code, so the user names the file again."""
     try:
-        files = {plugin_digest(file.read_bytes()): file for file in code}  # as format 1 knew them
+        files = {former_plugin_digest(file): file for file in code}
         files |= {code_with_neighbors(file): file for file in code}
     except (OSError, SyntaxError, ValueError) as error:
         raise UserError(f"--code: {error}. Give the Python file that the study named.") from None

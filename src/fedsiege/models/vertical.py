@@ -1,5 +1,7 @@
 """A stored vertical run as ordinary modules."""
 
+import os
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from fedsiege.errors import UserError
+from fedsiege.models import learned_state
 from fedsiege.models.plain_networks import plain
 from fedsiege.models.stored_cells import stored_cell
 from fedsiege.settings.vertical.cell import PARTY_NAMES, VerticalCell
@@ -20,23 +23,25 @@ from fedsiege.worker.isolation import blaming
 from fedsiege.worker.stored_partitions import split_data
 from fedsiege.worker.stored_tensors import as_tensors, loading
 
+_LEARNING = threading.Lock()
+"""Labels that several threads bring are learned from one after the other."""
+
 
 class DefendedServer(nn.Module):
     """A server whose defense has a say in predictions. Its tensors have a run axis of one."""
 
     def __init__(self, coordinator: Coordinator) -> None:
         super().__init__()
-        self._server = coordinator.server
+        self.stacked = coordinator.server
         self.network, self.defense = coordinator.server.network, coordinator.defense
 
-    def observe(self, embeddings: Tensor, labels: Tensor) -> None:
-        learner = part_of(self.defense, Learner)
-        assert learner, "the model has checked"
-        learner.observe(self._server, embeddings[None], labels[None])
+    @staticmethod
+    def as_one_run(embeddings: Tensor) -> Tensor:
+        """[1, row, party, width], laid out in memory as in training."""
+        return embeddings.permute(1, 2, 0).contiguous().permute(2, 0, 1)[None]
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        rows_last = embeddings.permute(1, 2, 0).contiguous()  # as in training
-        return self.defense.predict(self._server, rows_last.permute(2, 0, 1)[None])[0]
+        return self.defense.predict(self.stacked, self.as_one_run(embeddings))[0]
 
 
 class VerticalModel(nn.Module):
@@ -46,7 +51,7 @@ class VerticalModel(nn.Module):
     """
 
     def __init__(
-        self, cell: VerticalCell, stacked: SplitModel, data: SplitData, classes: list[str]
+        self, key: str, cell: VerticalCell, stacked: SplitModel, data: SplitData, classes: list[str]
     ) -> None:
         super().__init__()
         self.parties = nn.ModuleList(plain(own.network) for own in stacked.honest.values())
@@ -55,7 +60,7 @@ class VerticalModel(nn.Module):
         defended = type(coordinator.defense).predict is not Defense.predict
         self.server = DefendedServer(coordinator) if defended else plain(coordinator.server.network)
         """Maps embeddings [row, party, width] to logits."""
-        self.classes = classes
+        self.classes, self._key = classes, key
         self._absent = [PARTY_NAMES.index(name) for name in cell.absent]
         self._mixed_precision = cell.training.precision == "bfloat16"
         self._test = data.test
@@ -66,25 +71,43 @@ class VerticalModel(nn.Module):
                 f"The model takes one tensor for each of its {len(self.parties)} parties, and got "
                 f"{len(inputs)}. Call it as model(*inputs)."
             )
-        logits: Tensor = self.server(self._embeddings(inputs))
+        logits: Tensor = self.server(self.embeddings(inputs))
         return logits
 
     @torch.no_grad()
     def observe(self, inputs: Sequence[Tensor], labels: Tensor) -> None:
         """Gives a `late_labels` model the true classes of some rows, in the order of their arrival.
 
-        It changes this object's weights, and nothing that is stored.
+        It changes this object and no file. `save_state` keeps what it has learned.
         """
-        if not (isinstance(self.server, DefendedServer) and part_of(self, Learner)):
-            raise UserError("Only a model with the defense late_labels learns from labels in use.")
+        learner = self._learner()
         known = (
             not labels.is_floating_point() and ((labels >= 0) & (labels < len(self.classes))).all()
         )
         if labels.shape != (len(inputs[0]),) or not known:
             raise UserError(f"Give each row one class, from 0 to {len(self.classes) - 1}.")
-        self.server.observe(self._embeddings(inputs), labels.long())
+        assert isinstance(self.server, DefendedServer), "a learner has a say in predictions"
+        with _LEARNING:
+            learner.observe(self.server.stacked, self.embeddings(inputs)[None], labels.long()[None])
 
-    def _embeddings(self, inputs: Sequence[Tensor]) -> Tensor:
+    def save_state(self, file: str | os.PathLike[str]) -> None:
+        """Writes what a `late_labels` model has learned from `observe`."""
+        with _LEARNING:
+            learned_state.save(Path(file), self._key, self._learner().weights)
+
+    def load_state(self, file: str | os.PathLike[str]) -> None:
+        """Goes on from what `save_state` wrote for this run."""
+        weights = self._learner().weights
+        with _LEARNING:
+            weights.copy_(learned_state.load(Path(file), self._key, weights.shape))
+
+    def _learner(self) -> Learner:
+        if not (learner := part_of(self, Learner)):
+            raise UserError("Only a model with the defense late_labels learns from labels in use.")
+        return learner
+
+    def embeddings(self, inputs: Sequence[Tensor]) -> Tensor:
+        """What the parties send, [row, party, width]."""
         with torch.autocast(inputs[0].device.type, torch.bfloat16, self._mixed_precision):
             sent = [party(own) for party, own in zip(self.parties, inputs, strict=True)]
         for party in self._absent:
@@ -100,10 +123,10 @@ class VerticalModel(nn.Module):
 def load(store: Store, key: str, code: Sequence[Path]) -> VerticalModel:
     record, weights = store.read(key)
     partition, arrays = store.read(record.parents["data"])
-    cell, facts = stored_cell(record, code), partition.result
+    cell = stored_cell(record, code)
     data = split_data(partition, arrays, cell)
     with blaming([str(plugin.file) for plugin in cell.plugins().values()]):
         stacked = SplitModel([Run(cell, record.seed or 0)], data)
         with loading(store.file(key)):
             stacked.load([as_tensors(weights)], Snapshot.RESULT)
-        return VerticalModel(cell, stacked, data, list(facts["classes"]))
+        return VerticalModel(key, cell, stacked, data, partition.partition.classes)

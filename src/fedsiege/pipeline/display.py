@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fedsiege.pipeline.progress import Progress, Reading
-from fedsiege.report.file_names import PAGE
+from fedsiege.store.result_names import PAGE
 from fedsiege.worker.assignment import ROUTINE
 
 POLL_SECONDS = 1.0

@@ -13,10 +13,9 @@ from fedsiege.pipeline import display, readiness, steps
 from fedsiege.pipeline.progress import Progress
 from fedsiege.pipeline.scheduler import Scheduler
 from fedsiege.plan.planner import Plan, make_plan
-from fedsiege.report import manifest
 from fedsiege.settings.fields import counted
 from fedsiege.settings.files import Request, load
-from fedsiege.store import locks
+from fedsiege.store import locks, manifest, model_index
 from fedsiege.store.store import Store
 from fedsiege.worker import gpus
 from fedsiege.worker.assignment import Slice
@@ -54,6 +53,14 @@ def plan_file(
 
 
 @contextmanager
+def reserved(out: Path) -> Iterator[None]:
+    """One command at a time works on a results folder, so that it holds one study's files."""
+    out.mkdir(parents=True, exist_ok=True)
+    with locks.held(out / ".lock", f"working on {out}"):
+        yield
+
+
+@contextmanager
 def carried_out(plan: Plan, options: Options) -> Iterator["Results"]:
     """Trains and writes the results, with "not run" for whatever failed or found no time.
 
@@ -62,8 +69,7 @@ def carried_out(plan: Plan, options: Options) -> Iterator["Results"]:
     """
     out, store = options.out, Store(options.store or options.out / "store")
     manifest.refuse_inputs_in(out, plan.outline, plan.inputs)
-    out.mkdir(parents=True, exist_ok=True)
-    with store.in_use():
+    with reserved(out), store.in_use():
         readiness.prepare_store(plan, store)
         print(plan.forecast(store.finished()), file=sys.stderr)
         scheduler = Scheduler(plan, store, worker_count(options.jobs), options.time_slice)
@@ -74,8 +80,9 @@ def carried_out(plan: Plan, options: Options) -> Iterator["Results"]:
         print(f"Writing the results to {out}", file=sys.stderr)
         from fedsiege.report.results import build
 
-        with locks.held(out / ".lock", f"writing to {out}"):
-            results = build(plan.outline, store, out)
+        results = build(plan.outline, store, out)
+        if plan.runs() <= store.finished():
+            (out / model_index.UNFINISHED).unlink(missing_ok=True)
         yield results
         readiness.warn_of_changed_inputs(plan)
         if options.track:
@@ -102,6 +109,6 @@ def _train(plan: Plan, store: Store, scheduler: Scheduler, options: Options) -> 
 
 def _failure(scheduler: Scheduler) -> UserError:
     return UserError(
-        f"{counted(len(scheduler.failed), 'job')} failed; see above. Finished runs are kept, and "
-        "the same command continues from them."
+        f"{counted(len(scheduler.failed), 'job')} failed (see above), so the study is unfinished. "
+        "The finished runs are kept, and the same command finishes it."
     )

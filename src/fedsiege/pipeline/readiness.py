@@ -7,14 +7,14 @@ from pathlib import Path
 from fedsiege.errors import UserError
 from fedsiege.identity.content import content_digest
 from fedsiege.plan.planner import Plan
-from fedsiege.store import migration
 from fedsiege.store.store import Store
+from fedsiege.store.upgrade.keys import adopt_former
 
 
 def prepare_store(plan: Plan, store: Store) -> None:
     """Afterwards the store has a file under a node's key exactly if that node is done."""
     store.discard_truncated(plan.nodes)
-    migration.adopt_former(plan, store)
+    adopt_former(plan, store)
     store.freeze(plan.outline)
 
 

@@ -12,6 +12,10 @@ from collections.abc import Sequence
 ADDRESS = "FEDSIEGE_FORK_SERVER"
 """The variable that names the server's socket, while a pipeline runs."""
 MESSAGE_BYTES = 2**16
+SERVER_DIED = (
+    "The process that starts the workers has died, so the study is unfinished. The finished runs "
+    "are kept, and the same command finishes it."
+)
 
 
 def new_socket() -> socket.socket:
@@ -32,12 +36,11 @@ def ask(address: str, arguments: Sequence[str], input: int, output: int) -> sock
 
 
 def wait(step: socket.socket) -> int:
-    """The step's exit status."""
+    """The step's exit status. Raises `ConnectionError` if the server dies first."""
     with step:
-        try:
-            return int(step.recv(MESSAGE_BYTES) or 1)
-        except ConnectionError:  # the server died first
-            return 1
+        if status := step.recv(MESSAGE_BYTES):
+            return int(status)
+    raise ConnectionResetError
 
 
 def main(arguments: list[str]) -> int:
@@ -47,7 +50,7 @@ def main(arguments: list[str]) -> int:
     try:
         return wait(ask(os.environ[ADDRESS], arguments, nothing, sys.stdout.fileno()))
     except ConnectionError:
-        sys.exit("Error: the process that starts the workers has died. Run the same command.")
+        sys.exit(f"Error: {SERVER_DIED}")
     except KeyboardInterrupt:
         return 130
 

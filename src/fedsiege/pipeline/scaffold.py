@@ -1,4 +1,4 @@
-"""Lays the pipeline's files into a new folder."""
+"""Lays the pipeline's files into a folder."""
 
 import shutil
 import subprocess
@@ -6,12 +6,13 @@ from pathlib import Path
 
 from fedsiege.errors import UserError
 from fedsiege.identity.code import PACKAGE
+from fedsiege.store.files import write_atomically
+from fedsiege.store.manifest import set_aside
 
-FILES = (
-    "Snakefile",
-    "dvc.yaml",
+WIRING = ("Snakefile", "dvc.yaml", "workflow")
+"""These call the package, so they belong to one release of it."""
+USERS_FILES = (
     "params.yaml",
-    "workflow",
     "profiles",
     ".dvc/config",
     ".dvc/.gitignore",
@@ -20,17 +21,30 @@ FILES = (
 )
 
 
-def lay_out(folder: Path) -> None:
-    """DVC needs a Git repository, so the folder becomes one."""
+def lay_out(folder: Path) -> list[Path]:
+    """Lays out a new folder, or renews the wiring of one that holds the pipeline.
+
+    The user's files stay as they are. Returns the new names of the wiring that was replaced.
+    DVC needs a Git repository, so a new folder becomes one.
+    """
     packaged = PACKAGE / "_project"
     origin = packaged if packaged.is_dir() else PACKAGE.parents[1]  # a wheel, or a checkout
-    if taken := [name for name in FILES if (folder / name).exists()]:
+    snakefile = folder / "Snakefile"
+    renews = snakefile.is_file() and b"fedsiege.pipeline" in snakefile.read_bytes()
+    taken = [name for name in (*WIRING, *USERS_FILES) if (folder / name).exists()]
+    if taken and not renews:
         raise UserError(f"{folder}: already has {', '.join(taken)}. Choose a new folder.")
-    for name in FILES:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if (origin / name).is_dir():
-            shutil.copytree(origin / name, folder / name)
-        else:
-            shutil.copyfile(origin / name, folder / name)
-    if shutil.which("git"):
+    replaced = []
+    for name in (*WIRING, *(name for name in USERS_FILES if name not in taken)):
+        for source in _files(origin / name):
+            target = folder / source.relative_to(origin)
+            if target.is_file() and target.read_bytes() != source.read_bytes():
+                replaced.append(set_aside(target))
+            write_atomically(target, source.read_bytes())
+    if shutil.which("git") and not renews:
         subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
+    return replaced
+
+
+def _files(path: Path) -> list[Path]:
+    return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]

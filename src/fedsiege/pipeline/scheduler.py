@@ -4,7 +4,7 @@ import selectors
 from pathlib import Path
 
 from fedsiege.errors import OutOfTime
-from fedsiege.pipeline import relay, steps
+from fedsiege.pipeline import steps
 from fedsiege.plan.graph import Job
 from fedsiege.plan.planner import Plan
 from fedsiege.store.store import Store
@@ -37,7 +37,7 @@ class Scheduler:
                     return
                 for worker, job in (ended.data for ended, _ in workers.select()):
                     workers.unregister(worker)
-                    self._ended(self._running.pop(job.id), relay.wait(worker))
+                    self._ended(self._running.pop(job.id), launcher.wait(worker))
 
     def _next(self) -> Job | None:
         """The first job that waits for no other, and has something that it can compute."""

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fedsiege.errors import UserError
@@ -43,17 +43,20 @@ class Launcher:
         self._store, self.address = store, address
 
     def start(self, arguments: Sequence[str], log: Path, input: int | None = None) -> socket.socket:
-        """`relay.wait` takes what this returns."""
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as output, Path(os.devnull).open() as nothing:
             files = nothing.fileno() if input is None else input, output.fileno()
             try:
                 return relay.ask(self.address, _arguments(self._store, *arguments), *files)
             except ConnectionError:
-                raise UserError(
-                    "The process that starts the workers has died. Run the same command; "
-                    "finished runs are kept."
-                ) from None
+                raise UserError(relay.SERVER_DIED) from None
+
+    def wait(self, step: socket.socket) -> int:
+        """The exit status of a step that `start` began."""
+        try:
+            return relay.wait(step)
+        except ConnectionError:
+            raise UserError(relay.SERVER_DIED) from None
 
     @contextmanager
     def following(self, outline: Outline, results: Path, log: Path) -> Iterator[None]:
@@ -65,7 +68,8 @@ class Launcher:
             with follower:
                 yield
                 lifeline.close()
-                relay.wait(follower)
+                with suppress(ConnectionError):  # the steps that trained have reported it
+                    relay.wait(follower)
 
 
 @contextmanager

@@ -2,8 +2,6 @@
 
 A rule's only output is its receipt, an empty file. Each time the Snakefile is read, the receipts
 are made to agree with what really exists, so Snakemake never judges by names or times.
-
-Folders that `fedsiege init` has laid out keep their Snakefile, so what they call must keep working.
 """
 
 import os
@@ -24,16 +22,17 @@ from fedsiege.pipeline.snakemake_console import SnakemakeConsole
 from fedsiege.pipeline.tracking import connection
 from fedsiege.plan.graph import DATA_STAGES, STAGES, Stage
 from fedsiege.plan.planner import make_plan
-from fedsiege.report import manifest
 from fedsiege.settings.files import load
-from fedsiege.store import locks, views
-from fedsiege.store.store import PIPELINE_STORE, Store, write_atomically
+from fedsiege.store import locks, manifest, views
+from fedsiege.store.files import private_folder, write_atomically
+from fedsiege.store.store import PIPELINE_STORE, Store
 from fedsiege.worker import gpus
 from fedsiege.worker.assignment import Slice
 
 HOME = Path(".fedsiege")
 RECEIPTS = HOME / "receipts"
 ARTIFACTS = Path("artifacts")
+DVC_CACHE = Path(".dvc/cache")
 RESULTS = Path("results")
 FOLLOWER_LOG = Path("logs/follow.log")
 TABLES_LOG = Path("logs/tables.log")
@@ -108,8 +107,8 @@ class Workflow(Wiring):
         self,
         params: Path,
         overrides: Mapping[str, Any],
-        remote_gpu: bool = False,
-        cores: int | None = None,
+        remote_gpu: bool,
+        cores: int | None,
     ) -> None:
         super().__init__()
         self._console = SnakemakeConsole()
@@ -158,7 +157,7 @@ class Workflow(Wiring):
         for name, version in (versions | {"tables": manifest.version(outline)}).items():
             write_atomically(ARTIFACTS / "keys" / name, f"{version}\n".encode())
 
-    def start(self, logs: Sequence[str] = (), verbose: bool = True) -> None:
+    def start(self, logs: Sequence[str], verbose: bool) -> None:
         """`logs` are those of the steps that Snakemake is about to run."""
         enter, self._logs = self._running.enter_context, [Path(log) for log in logs]
         signal.signal(signal.SIGTERM, self._terminate)  # Snakemake's would wait for the jobs
@@ -174,8 +173,7 @@ class Workflow(Wiring):
             self._console.show_only_faults()
         launcher = enter(steps.launcher(self.store))
         os.environ[relay.ADDRESS] = launcher.address
-        coming = jobs if logs else self._plan.jobs
-        if any(job.stage not in DATA_STAGES for job in coming):
+        if any(job.stage not in DATA_STAGES for job in jobs):
             enter(launcher.following(self._plan.outline, RESULTS, FOLLOWER_LOG))
 
     def _terminate(self, number: int, frame: FrameType | None) -> None:
@@ -204,12 +202,17 @@ class Workflow(Wiring):
         if runs & finished and runs - finished:
             tables = ["tables", self.id, str(RESULTS), f"--receipt={self.receipt('tables')}"]
             with steps.launcher(self.store) as launcher:  # Ctrl-C has ended the first one
-                relay.wait(launcher.start(tables, TABLES_LOG))
+                launcher.wait(launcher.start(tables, TABLES_LOG))
         self.stop()
 
     def _settle(self) -> None:
         outline = self._plan.outline
         manifest.refuse_inputs_in(RESULTS, outline, self._plan.inputs)
+        self.store.make_folders()
+        # DVC makes its copies of stored files readable by anyone, so their folders keep others out.
+        private_folder(ARTIFACTS)
+        if DVC_CACHE.parent.is_dir():
+            private_folder(DVC_CACHE)
         self.store.discard_truncated(self._plan.nodes)  # a view may have a whole copy
         for stage in STAGES:
             views.adopt(ARTIFACTS / stage, self.store)

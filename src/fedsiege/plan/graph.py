@@ -18,8 +18,8 @@ from fedsiege.settings.fields import added_later
 from fedsiege.settings.vertical.attacks import Scope
 from fedsiege.settings.vertical.decision import Decision
 
-FORMAT = 2
-"""The version of every file in a store. Format 1 had no checksum over a record."""
+FORMAT = 3
+"""The version of every file that is stored. `store/upgrade/` opens the earlier ones."""
 
 Stage = Literal["download", "partition", "pretrain", "attacked", "defended", "evaluate"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -133,6 +133,11 @@ class StudyOutline(BaseModel):
     comparisons: list[str] = added_later([])
     """The keys of the nodes that the decision is made from, by seed."""
 
+    def needed(self) -> set[str]:
+        """The keys of all that its results are made from."""
+        runs = (key for row in (*self.rows, *self.models) for key in row.parts.values())
+        return {*self.comparisons, *runs}
+
 
 class Outline(Frozen):
     """What the views, the report and the tracker need to know of a plan."""
@@ -146,8 +151,7 @@ class Outline(Frozen):
 
     def needed(self) -> set[str]:
         """The keys of all that the results are made from."""
-        compared = (key for study in self.studies.values() for key in study.comparisons)
-        return {*compared, *(key for row in self.rows() for key in row.parts.values())}
+        return {key for study in self.studies.values() for key in study.needed()}
 
 
 def step_identity(task: str, settings: Mapping[str, Any], code: str) -> str:

@@ -17,28 +17,64 @@ def _row(entry: Entry, seed: int, key: str, trained_on: str) -> Row:
 
 def add_models(graph: Graph, study: VerticalStudy, runs: Runs) -> tuple[list[Row], list[str]]:
     """The runs, and the keys of the comparisons among them."""
-    dataset, decision = study.dataset, study.decision
-    if not isinstance(dataset, Tables):
+    if not isinstance(dataset := study.dataset, Tables):
         return [], []
-    rows, comparisons, trained = [], [], []
-    if decision:
-        valued = [without(study, absent) for absent in decision.absences(dataset.parties)]
-        trained = [entry for entry in valued if len(entry.cell.absent) < entry.cell.parties]
-        seeds = range(decision.repeats * (dataset.folds or 1))
-        keys = {"".join(entry.cell.absent): runs.add(entry, seeds) for entry in trained}
-        step = _comparison(study, valued)
-        for seed in seeds:
-            models = {f"without_{absent}": own[seed] for absent, own in keys.items()}
-            data = runs.partition(len(dataset.parties), seed)
-            comparisons.append(graph.add(step, seed, seed, data=data, **models))
-        for entry, own in zip(trained, keys.values(), strict=True):
-            rows += [_row(entry, seed, own[seed], "training rows") for seed in seeds]
+    rows, comparisons = _add_comparisons(graph, study, dataset, runs)
+    seed, for_use = study.seeds[0], _stand_ins(study, dataset)
     if dataset.refits:
         honest = [entry for entry in entries(study) if not entry.columns["attacker"]]
         cells = {entry.cell for entry in honest}
-        for entry in [*honest, *(entry for entry in trained if entry.cell not in cells)]:
-            (key,) = runs.add(entry, study.seeds[:1], whole=True)
-            rows.append(_row(entry, study.seeds[0], key, ALL_ROWS))
+        for_use = [*honest, *(entry for entry in for_use if entry.cell not in cells)]
+    listed = {row.key for row in rows}
+    for entry in for_use:
+        (key,) = runs.add(entry, [seed], whole=dataset.refits)
+        if key not in listed:
+            rows.append(_row(entry, seed, key, ALL_ROWS if dataset.refits else "training rows"))
+    return rows, comparisons
+
+
+def _stand_ins(study: VerticalStudy, dataset: Tables) -> list[Entry]:
+    """The models that answer a row which some party lacks.
+
+    One that still includes a partner is also trained under each defense that protects the labels.
+    Without a decision, the planner does not know who holds them, so any party can be a partner.
+    """
+    parties = partners = list(dataset.parties)
+    absences: list[tuple[str, ...]] = []
+    if study.decision:
+        partners, absences = study.decision.partners(parties), study.decision.absences(parties)
+    elif dataset.files and dataset.id and dataset.unmatched == "keep" and parties[1:]:
+        all_but_one = [tuple(other for other in parties if other != party) for party in parties]
+        absences = list(dict.fromkeys([*((party,) for party in parties), *all_but_one]))
+    plain = [without(study, absent) for absent in absences if len(absent) < len(parties)]
+    return plain + [
+        without(study, absent, defense)
+        for defense in study.defenses
+        for absent in absences
+        if defense.protects_labels and 0 < len(absent) < len(partners)
+    ]
+
+
+def _add_comparisons(
+    graph: Graph, study: VerticalStudy, dataset: Tables, runs: Runs
+) -> tuple[list[Row], list[str]]:
+    """The runs with and without each partner, and for each seed a node that compares them."""
+    if not (decision := study.decision):
+        return [], []
+    valued = [without(study, absent) for absent in decision.absences(dataset.parties)]
+    trained = [entry for entry in valued if len(entry.cell.absent) < entry.cell.parties]
+    seeds = range(decision.repeats * (dataset.folds or 1))
+    keys = {"".join(entry.cell.absent): runs.add(entry, seeds) for entry in trained}
+    step, comparisons = _comparison(study, valued), []
+    for seed in seeds:
+        models = {f"without_{absent}": by_seed[seed] for absent, by_seed in keys.items()}
+        data = runs.partition(len(dataset.parties), seed)
+        comparisons.append(graph.add(step, seed, seed, data=data, **models))
+    rows = [
+        _row(entry, seed, by_seed[seed], "training rows")
+        for entry, by_seed in zip(trained, keys.values(), strict=True)
+        for seed in seeds
+    ]
     return rows, comparisons
 
 

@@ -74,14 +74,17 @@ class Plan:
         return "\n".join(lines)
 
 
-def make_plan(request: Request, gpu: bool, sliced: bool = False, cores: int | None = None) -> Plan:
-    """`gpu`, `sliced` (under a time limit) and `cores` only say how nodes are dealt into jobs."""
-    count = sum(study.run_count() for study in request.studies.values())
+def require_run_count(count: int, source: object) -> None:
     if count > MAX_RUNS:
         raise UserError(
-            f"{request.file}: asks for {count:,} runs, and the limit is {MAX_RUNS:,}. "
+            f"{source}: asks for {count:,} runs, and the limit is {MAX_RUNS:,}. "
             "Use fewer seeds, attacks, attackers or defenses."
         )
+
+
+def make_plan(request: Request, gpu: bool, sliced: bool = False, cores: int | None = None) -> Plan:
+    """`gpu`, `sliced` (under a time limit) and `cores` only say how nodes are dealt into jobs."""
+    require_run_count(sum(study.run_count() for study in request.studies.values()), request.file)
     graph = Graph()
     if request.file.is_file():
         graph.content(request.file.absolute())

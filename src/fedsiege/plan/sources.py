@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from fedsiege.errors import UserError
 from fedsiege.plan.graph import Graph, Step
+from fedsiege.settings.limits import MAX_BYTES
 from fedsiege.settings.personalized.cell import MobileNet
 from fedsiege.settings.source import DataSource
 from fedsiege.settings.table_files import Tables
@@ -36,6 +38,9 @@ def files_step(graph: Graph, dataset: DataSource, whole: bool) -> Step:
     For tables, its seed chooses the fold, and with `whole` every row trains.
     """
     paths, is_tables = dataset.paths(), isinstance(dataset, Tables)
+    for path in paths.values() if is_tables else ():
+        if path.is_file() and path.stat().st_size > MAX_BYTES:  # before it is read for its digest
+            raise UserError(f"{path}: has over {MAX_BYTES:,} bytes, the limit. Use a part of it.")
     settings = {
         "dataset": dataset.model_dump(mode="json"),
         "parties": dataset.parties,  # in order, which the digest of a mapping ignores

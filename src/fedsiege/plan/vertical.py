@@ -5,13 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from fedsiege.identity import secret
 from fedsiege.papers.cc_vfed import cell_of
 from fedsiege.plan.graph import Graph, Row, Stage, Step
 from fedsiege.plan.sources import add_source, files_step
 from fedsiege.settings.table_files import Tables
 from fedsiege.settings.vertical.attacks import ActiveAttack
 from fedsiege.settings.vertical.cell import FeatureSplit, VerticalCell
-from fedsiege.settings.vertical.defenses import NoDefense
+from fedsiege.settings.vertical.defenses import LabelPrivacy, NoDefense
 from fedsiege.settings.vertical.grid import Entry, entries
 from fedsiege.settings.vertical.networks import ResNet
 from fedsiege.settings.vertical.study import VerticalStudy
@@ -114,6 +115,8 @@ class Runs:
     def add(self, entry: Entry, seeds: Iterable[int], whole: bool = False) -> list[str]:
         """The key of each seed's training. With `whole`, it trains on all the rows."""
         graph, study, columns, cell = self._graph, self._study, entry.columns, entry.cell
+        if isinstance(cell.defense, LabelPrivacy) and study.has_secret_noise:
+            cell = cell.model_copy(update={"secret": secret.fingerprint()})
         for plugin in cell.plugins().values():
             graph.content(plugin.file or Path())
         network = f"{cell.dataset.name}, {cell.parties} parties, {cell.activation}"

@@ -69,5 +69,5 @@ def files(evidence: VerticalEvidence) -> dict[str, bytes]:
 
 
 def published_value(record: Record) -> float | None:
-    official = record.provenance["data_origin"] == "official"
+    official = record.data_origin == "official"
     return cc_vfed.values().get(digest(record.settings)) if official else None

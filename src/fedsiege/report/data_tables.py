@@ -1,35 +1,43 @@
 """What a vertical study says of its data: the rows of each file, and how each column was read."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 
-from fedsiege.data.tables.encoding import Column
 from fedsiege.report.formats import TextTable
 from fedsiege.report.section import Section
+from fedsiege.settings.table_files import Tables
 from fedsiege.store.records import Record
+from fedsiege.tables import wording
+from fedsiege.tables.encoder import ColumnEncoder
+from fedsiege.tables.facts import FileFacts, TableFacts
 
 SHOWN_COLUMNS, SHOWN_READINGS = 12, 40
-_SUMMARY = {
-    "party": "Party",
-    "file": "File",
-    "rows": "Rows",
-    "rows_kept": "Kept",
-    "rows_lost": "Lost",
-    "numeric_columns": "Columns of numbers",
-    "category_columns": "Columns of categories",
-}
+_HEADINGS = ("Party", "File", "Rows", "Kept", "Lost", "Columns of numbers", "Columns of categories")
 
 
-def _columns(facts: Mapping[str, Any]) -> list[dict[str, str]]:
-    """A partition with only the settings of format 1 knows just the columns that it uses."""
-    return facts.get("columns") or [
-        {"party": party, "column": column["name"], "read_as": Column(**column).in_words()}
-        for party, columns in facts["encodings"].items()
-        for column in columns
-    ]
+def _file_line(party: str, facts: FileFacts, columns: list[ColumnEncoder]) -> dict[str, object]:
+    """A line of data.csv."""
+    return {
+        "party": party,
+        "file": facts.file,
+        "rows": facts.rows,
+        "rows_kept": facts.rows_kept,
+        "rows_lost": facts.rows - facts.rows_kept,
+        "numeric_columns": sum(not column.is_category for column in columns),
+        "category_columns": sum(column.is_category for column in columns),
+    }
+
+
+def column_lines(facts: TableFacts) -> list[dict[str, str]]:
+    """The lines of columns.csv."""
+    lines = []
+    for name, party in facts.parties.items():
+        words = {column.name: wording.how_read(column) for column in party.encoder.columns}
+        for notice in party.left_out:
+            words[notice.column] = f"left out: it {wording.why_left_out(notice)}"
+        lines += [{"party": name, "column": c, "read_as": words[c]} for c in party.header]
+    return lines
 
 
 def _readings(columns: list[dict[str, str]]) -> TextTable:
@@ -38,30 +46,36 @@ def _readings(columns: list[dict[str, str]]) -> TextTable:
         alike[line["party"], line["read_as"]].append(line["column"])
     rows = []
     for (party, reading), names in list(alike.items())[:SHOWN_READINGS]:
-        more = f", and {len(names) - SHOWN_COLUMNS:,} more" * (len(names) > SHOWN_COLUMNS)
+        more = f", and {len(names) - SHOWN_COLUMNS:,} more" if names[SHOWN_COLUMNS:] else ""
         rows.append([party, ", ".join(names[:SHOWN_COLUMNS]) + more, reading])
     note = "columns.csv has every column. To change a reading, use --type or --missing."
     return TextTable("How the columns were read", ["Party", "Columns", "Read as"], [rows], note)
 
 
-def add_data(section: Section, partition: Record) -> None:
-    facts, dataset = partition.result, partition.settings["dataset"]
-    note = f"{facts['rows']['train']:,} training rows and {facts['rows']['test']:,} test rows"
-    note += " in the first fold." if dataset.get("folds") else "."
-    if facts["classes"]:
+def add_data(section: Section, run: Record, partition: Record) -> None:
+    dataset, sizes = run.cell.dataset, partition.partition
+    note = f"{sizes.rows.train:,} training rows and {sizes.rows.test:,} test rows"
+    note += " in the first fold." if isinstance(dataset, Tables) and dataset.folds else "."
+    if sizes.classes:
         note += (
-            f" Classes: {', '.join(facts['classes'])}. The commonest has {facts['majority']:.1%} "
-            "of the test rows."
+            f" Classes: {', '.join(sizes.classes)}. The commonest has {sizes.majority:.1%} of the "
+            "test rows."
         )
-    if not (summary := facts.get("summary")):
+    if not isinstance(dataset, Tables):
         section.notices.append(note)
         return
-    if dataset.get("unmatched") == "keep":
+    if dataset.unmatched == "keep":
         note += " A row is lost only if it has no label."
     else:
         note += " A row is lost if another file lacks its ID, also for a party alone."
-    rows, columns = [[str(line[c]) for c in _SUMMARY] for line in summary], _columns(facts)
-    section.frames["data.csv"] = pd.DataFrame(summary)[list(_SUMMARY)]
+    facts = partition.table_facts
+    files = [
+        _file_line(name, party, party.encoder.columns) for name, party in facts.parties.items()
+    ]
+    if facts.label_file:
+        files.append(_file_line("(labels)", facts.label_file, []))
+    rows, columns = [list(map(str, line.values())) for line in files], column_lines(facts)
+    section.frames["data.csv"] = pd.DataFrame(files)
     section.frames["columns.csv"] = pd.DataFrame(columns)
-    section.data += [TextTable("Data", list(_SUMMARY.values()), [rows], note), _readings(columns)]
-    section.notices += facts["notices"]
+    section.data += [TextTable("Data", _HEADINGS, [rows], note), _readings(columns)]
+    section.notices += map(wording.describe, facts.notices)

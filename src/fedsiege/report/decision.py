@@ -1,15 +1,20 @@
 """The label holder's decision, in plain words."""
 
-from fedsiege.analysis.assessment import Assessment, Partner
-from fedsiege.analysis.partners import FEWEST_POSITIVES
-from fedsiege.analysis.risks import Floor, Leak
 from fedsiege.analysis.statistics import SCORE_NAMES, Estimate, points
-from fedsiege.data.tables import leaks
-from fedsiege.report.section import Card, DecisionPart
+from fedsiege.assessment.decision import Assessment, Condition, Partner
+from fedsiege.assessment.risks import Floor, Leak
+from fedsiege.assessment.value import FEWEST_POSITIVES
+from fedsiege.report.section import UNFINISHED, Card, DecisionPart
+from fedsiege.tables import notices, wording
 
 FEW_POSITIVES = 100
 """Fewer rows of a class that has under a third of them get a sentence."""
-NOTABLE_RISK = 0.01
+_NOT_SIMULATED = "Not run: its attacks were not simulated."
+_PROVISOS: dict[Condition, str] = {
+    "giveaway": "once the warning is cleared",
+    "may_learn_labels": "if it may learn your labels",
+}
+"""The conditions that are part of the advice itself."""
 
 
 def _interval(gain: Estimate) -> str:
@@ -17,26 +22,28 @@ def _interval(gain: Estimate) -> str:
 
 
 def _subject(found: Assessment) -> str:
-    facts, label = found.facts, found.dataset.label
+    classes, label = found.partition.classes, found.dataset.label
     text = f'The model predicts "{label}" from {found.rows:,} rows'
-    counts = dict(zip(facts["classes"], facts.get("class_rows", ()), strict=False))
+    counts = dict(zip(classes, found.facts.class_rows, strict=False))
     if len(counts) == 2:
         rarer = min(counts, key=lambda name: counts[name])
         text += f', of which {counts[rarer]:,} are "{rarer}"'
-    elif facts["classes"]:
-        text += f" in {len(facts['classes'])} classes"
+    elif classes:
+        text += f" in {len(classes)} classes"
     else:
         text = f'The model predicts the number "{label}" from {found.rows:,} rows'
-    if since := facts.get("tested_from"):
-        text += f". It is tested on the latest {facts['rows']['test']:,}, from {since} on"
-    positives = found.partners[0].value.positives
-    tested = found.rows if found.dataset.folds else facts["rows"]["test"]
-    if positives is not None and positives < max(FEWEST_POSITIVES, min(FEW_POSITIVES, tested / 3)):
-        firm = "any verdict" if positives < FEWEST_POSITIVES else "a narrow interval"
-        text += (
-            f". Only {positives} tested rows are of the rarer class: too few positives for {firm}"
-        )
+    if since := found.facts.tested_from:
+        text += f". It is tested on the latest {found.partition.rows.test:,}, from {since} on"
     return f"{text}."
+
+
+def _few_positives(found: Assessment) -> list[str]:
+    positives = found.partners[0].value.positives
+    tested = found.rows if found.dataset.folds else found.partition.rows.test
+    if positives is None or positives >= max(FEWEST_POSITIVES, min(FEW_POSITIVES, tested / 3)):
+        return []
+    firm = "any verdict" if positives < FEWEST_POSITIVES else "a narrow interval"
+    return [f"Only {positives} tested rows are of the rarer class: too few positives for {firm}."]
 
 
 def _scores(found: Assessment) -> str:
@@ -54,7 +61,7 @@ def _scores(found: Assessment) -> str:
     return text
 
 
-def _reason(partner: Partner, rows: int) -> str:
+def reason(partner: Partner, rows: int) -> str:
     value = partner.value
     least = f"{100 * value.min_gain:g} point{'s' * (value.min_gain != 0.01)}"
     if value.doubt == "not tested":
@@ -81,7 +88,7 @@ def _reason(partner: Partner, rows: int) -> str:
 
 def _risk(partner: Partner, found: Assessment) -> str:
     if not (partner.risk and found.defense):
-        return "Not run: its attacks were not simulated."
+        return _NOT_SIMULATED
     risk, defense = partner.risk, found.defense.defense
     under = "With no defense" if defense == "none" else f"Under {defense}"
     text = (
@@ -95,7 +102,7 @@ def _risk(partner: Partner, found: Assessment) -> str:
 
 
 def _leak(leak: Leak, found: Assessment) -> str:
-    classes = len(found.facts["classes"])
+    classes = len(found.partition.classes)
     measure = "an accuracy" if classes > 2 else "an AUC"
     subject = "your training labels" if classes else "which training labels lie over the mean"
     text = (
@@ -117,30 +124,35 @@ def _floor(floor: Floor) -> str:
     return f"Under {floor.defense}, no message of its own takes these rows under {score}."
 
 
-def _card(partner: Partner, found: Assessment) -> Card:
-    value, risk, reason = partner.value, partner.risk, _reason(partner, found.rows)
-    advice: str = value.advice
-    if partner.leaks:
-        columns = ", ".join(map(leaks.named, partner.leaks))
-        reason = (
+def advice(partner: Partner, found: Assessment) -> str:
+    provisos = [_PROVISOS[c] for c in partner.conditions(found.defense) if c in _PROVISOS]
+    if partner.value.advice == "take it" and provisos:
+        return f"take it, but only {' and '.join(provisos)}"
+    return partner.value.advice
+
+
+def conditions(partner: Partner, found: Assessment) -> dict[Condition, str]:
+    """Each condition on a partner, in words."""
+    columns = ", ".join(map(wording.giveaway_name, partner.giveaways))
+    words: dict[Condition, str] = {
+        "giveaway": (
             f"Warning: {columns} nearly gives the label away. If that is known only after the "
-            f"outcome, the gain is false: leave it out, and assess again. {reason}"
-        )
-        advice += ", but only once the warning is cleared" * (advice == "take it")
-    leak, shielded = (
-        partner.label_leak,
-        found.defense and found.defense.defense != found.defense.robust,
-    )
-    if advice == "take it" and leak and leak.matters and not shielded:
-        advice += ", but only if it may learn your labels"
-    if value.advice == "take it" and risk and risk.without is not None:
-        loss = risk.without - min(risk.in_training.score, risk.in_use.score)
-        if loss >= NOTABLE_RISK:
-            reason += (
-                f" Its worst simulated lie left you {points(loss)} points under the score without "
-                "it, so "
-                "keep checking the model against true labels."
-            )
+            "outcome, the gain is false: leave it out, and assess again."
+        ),
+        "may_learn_labels": "The recommended model does not keep your labels from it.",
+        "defense": f"Train with it only under {found.defense and found.defense.defense}.",
+        "monitoring": (
+            f"Its worst simulated lie left you {points(partner.loss_from_a_lie)} points under the "
+            "score without it, so keep checking the model against true labels."
+        ),
+        "not_simulated": "What it could do to the model, and learn from it, was not assessed.",
+    }
+    return {condition: words[condition] for condition in partner.conditions(found.defense)}
+
+
+def _card(partner: Partner, found: Assessment) -> Card:
+    value, leak, in_words = partner.value, partner.label_leak, conditions(partner, found)
+    sentences = [in_words.pop("giveaway", ""), reason(partner, found.rows), *in_words.values()]
     gain = f"{_interval(value.gain)} on all rows"
     if partner.rows < found.rows:
         covered = _interval(value.covered) if value.covered else "too few rows to tell"
@@ -154,34 +166,39 @@ def _card(partner: Partner, found: Assessment) -> Card:
         facts["Gain"] = "Not measured."
     facts |= {"Certified": _floor(partner.floor)} if partner.floor else {}
     facts |= {"Labels": _leak(leak, found)} if leak else {}
-    return Card(partner.name, advice, reason, facts)
+    return Card(partner.name, advice(partner, found), " ".join(sentences).strip(), facts)
 
 
-def _remarks(found: Assessment) -> list[str]:
-    remarks = []
-    if chosen := found.defense:
-        text = f"Recommended defense: {chosen.defense}. Against the partners' attacks, "
-        if chosen.beats_default:
-            text += f"the worst case of {chosen.robust} is shown to beat audit's."
-        else:
-            text += f"no other is shown to beat {chosen.robust}."
-        if chosen.defense != chosen.robust:
-            text += " In these runs, shielding your labels cost less than a partner added."
-        remarks.append(
-            text + " To predict with it, name it with --defense." * (chosen.defense != "audit")
-        )
+def _about_the_defense(found: Assessment) -> list[str]:
+    if not (chosen := found.defense):
+        return []
+    text = f"Recommended defense: {chosen.defense}. Against the partners' attacks, "
+    if chosen.beats_default:
+        text += f"the worst case of {chosen.robust} is shown to beat audit's."
+    else:
+        text += f"no other is shown to beat {chosen.robust}."
+    if chosen.protects_labels:
+        text += f" {chosen.defense} is {chosen.robust} with your labels shielded from the partners."
+    return [f"{text} The commands predict and export take this model."]
+
+
+def warnings(found: Assessment) -> list[str]:
+    """Those that concern the decision as a whole."""
+    texts = [] if found.finished else [UNFINISHED]
+    texts += _few_positives(found)
     if sum(partner.value.advice != "take it" for partner in found.partners) > 1:
-        remarks.append(
+        texts.append(
             "Each gain is given all the other parties. Two partners with the same information "
             "both show none, so drop one at a time, and assess again."
         )
     for party in found.own:
-        for column in found.facts.get("leaks", {}).get(party, ()):
-            remarks.append(
-                f'Warning: "{column}" of {party} nearly gives the label away, which leaves a '
-                "partner nothing to add. If it is known only after the outcome, exclude it."
+        for giveaway in found.facts.parties[party].giveaways:
+            texts.append(
+                f'Warning: "{giveaway.column}" of {party} nearly gives the label away, which '
+                "leaves a partner nothing to add. If it is known only after the outcome, "
+                "exclude it."
             )
-    return remarks
+    return texts
 
 
 def _method(found: Assessment) -> str:
@@ -198,4 +215,6 @@ def _method(found: Assessment) -> str:
 
 def part(found: Assessment) -> DecisionPart:
     cards = [_card(partner, found) for partner in found.partners]
-    return DecisionPart([_subject(found), _scores(found)], cards, _remarks(found), _method(found))
+    grouped = [n for n in found.facts.notices if isinstance(n, notices.Grouped)]
+    remarks = [*_about_the_defense(found), *warnings(found), *map(wording.describe, grouped)]
+    return DecisionPart([_subject(found), _scores(found)], cards, remarks, _method(found))

@@ -36,19 +36,24 @@ def latex_text(text: str) -> str:
     return " ".join(text.split()).translate(_LATEX)
 
 
-def csv_bytes(frame: pd.DataFrame) -> bytes:
+def starts_like_a_formula(value: object) -> bool:
+    """A plain number, such as the class -1, does not."""
+    if not (isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))):
+        return False
+    return not re.fullmatch(r"[-+]\d+(\.\d+)?", value)
+
+
+def csv_bytes(frame: pd.DataFrame, separator: str = ",") -> bytes:
     """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
 
     def defuse(value: object) -> object:
-        formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        number = formula and re.fullmatch(r"[-+]\d+(\.\d+)?", str(value))  # a class such as -1
-        return f"'{value}" if formula and not number else value
+        return f"'{value}" if starts_like_a_formula(value) else value
 
     safe = frame.set_axis(range(frame.shape[1]), axis=1)  # a user's names may repeat
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(defuse)
     header = [str(defuse(name)) for name in frame.columns]
-    return safe.to_csv(index=False, header=header, lineterminator="\n").encode()
+    return safe.to_csv(sep=separator, index=False, header=header, lineterminator="\n").encode()
 
 
 @dataclass(frozen=True)

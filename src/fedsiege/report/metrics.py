@@ -26,7 +26,7 @@ def own_figures(runs: Sequence[StoredRun], score: str) -> dict[str, float]:
 
 def _figures(cells: Sequence[list[StoredRun]], study: StudyOutline) -> dict[str, float]:
     def means(part: str, score: str) -> list[float]:
-        return [fmean(run.parts[part].result[score] for run in cell) for cell in cells]
+        return [fmean(run.parts[part].numbers[score] for run in cell) for cell in cells]
 
     if study.kind == "personalized":
         return {score: fmean(means("internal", score)) for score in _PERSONALIZED}

@@ -42,11 +42,11 @@ class _Method:
 
     @property
     def heading(self) -> str:
-        diverged = sum(run.training.result["diverged"] for run in self.runs)
+        diverged = sum(run.training.federation_outcome.diverged for run in self.runs)
         return self.title + (f" ({diverged} diverged)" if diverged else "")
 
     def estimate(self, score: str, part: str = "internal") -> Estimate:
-        return Estimate.of(run.parts[part].result[score] for run in self.runs)
+        return Estimate.of(run.parts[part].numbers[score] for run in self.runs)
 
 
 def _methods(runs: Sequence[StoredRun]) -> list[_Method]:
@@ -55,9 +55,8 @@ def _methods(runs: Sequence[StoredRun]) -> list[_Method]:
 
 def _scores(run: StoredRun, threat: str) -> dict[str, Any]:
     record = run.parts[threat]
-    result, attack = record.result, record.settings["attack"]
-    budget = {name: attack[name] for name in ("norm", "epsilon", "units")}
-    return {name: result[name] for name in poster.SCORES} | result | budget
+    budget = record.evaluation.attack.model_dump(include={"norm", "epsilon", "units"})
+    return {name: record.numbers[name] for name in poster.SCORES} | record.numbers | budget
 
 
 def run_columns(run: StoredRun, study: StudyOutline) -> dict[str, Any]:
@@ -66,7 +65,8 @@ def run_columns(run: StoredRun, study: StudyOutline) -> dict[str, Any]:
 
 
 def _facts(run: StoredRun, study: StudyOutline) -> dict[str, Any]:
-    return {"preset": study.preset} | run.training.result | {"key": run.row.key}
+    outcome = run.training.federation_outcome.model_dump()
+    return {"preset": study.preset} | outcome | {"key": run.row.key}
 
 
 def _frames(
@@ -194,11 +194,11 @@ def section(
     name: str, study: StudyOutline, runs: Sequence[StoredRun], store: Store, caveat: str
 ) -> Section:
     methods, dataset = _methods(runs), runs[0].columns["dataset"]
-    attack = runs[0].parts["internal"].settings["attack"]
-    budget = f"{attack['norm']} PGD with epsilon {attack['epsilon']:g} in {attack['units']} units"
+    attack = runs[0].parts["internal"].evaluation.attack
+    budget = f"{attack.norm} PGD with epsilon {attack.epsilon:g} in {attack.units} units"
     budget = budget.replace("pixels units", "[0, 1] pixels")
     note = f"{caveat} Percent: {describe_mean([len(methods[0].runs)])}; {budget}.".strip()
-    if any(run.parts["internal"].result["skipped_attackers"] for run in runs):
+    if any(run.parts["internal"].numbers["skipped_attackers"] for run in runs):
         note += " Target Hit leaves out attackers who hold only the target class."
     layouts = {
         "The layout of Table 1: plain training": poster.TABLE_1,
@@ -238,7 +238,7 @@ def section(
 def _points(dataset: str, methods: list[_Method]) -> dict[str, list[Point]]:
     ours, theirs = [], []
     for index, method in enumerate(methods):
-        hardened = bool(method.runs[0].training.settings["adversarial"])
+        hardened = bool(method.runs[0].training.federation.adversarial)
         style = (method.title, index, hardened)
         ours.append(
             Point(

@@ -10,13 +10,14 @@ import pandas as pd
 from fedsiege.analysis import evidence, verdicts
 from fedsiege.analysis.runs import StoredRun, caveat, cells_of, finished_runs
 from fedsiege.plan.graph import Outline, StudyOutline
-from fedsiege.report import cc_vfed, charts, claims, manifest, page, papers, personalized, vertical
-from fedsiege.report.file_names import PAGE
+from fedsiege.report import cc_vfed, charts, claims, page, papers, personalized, vertical
 from fedsiege.report.formats import csv_bytes, markdown_text
 from fedsiege.report.metrics import steady_metrics
-from fedsiege.report.section import PaperPart, Section
+from fedsiege.report.section import UNFINISHED, PaperPart, Section
 from fedsiege.settings.suite import PAPER_TABLES
 from fedsiege.settings.vertical.cell import PARTY_NAMES
+from fedsiege.store import manifest
+from fedsiege.store.result_names import PAGE
 from fedsiege.store.store import Store
 
 _SECTIONS = {
@@ -60,6 +61,8 @@ def _section(name: str, study: StudyOutline, runs: list[StoredRun], store: Store
     else:
         section = unfinished(study, runs, store, note)
         section.findings.insert(0, f"Runs finished: {len(runs):,} of {len(study.rows):,}.")
+    if not study.needed() <= store.finished():
+        section.findings.insert(0, UNFINISHED)
     section.caveat = note
     if runs:
         section.frames["curves.csv"] = _mean_curves(runs, study)

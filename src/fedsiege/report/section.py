@@ -10,6 +10,7 @@ from fedsiege.report.formats import TextTable, markdown_text
 Term = tuple[str, str]
 """A kind and a name in the settings' glossary, such as an attack."""
 
+UNFINISHED = "This study is unfinished. The same command finishes it."
 SEEDS_ONLY = (
     "Intervals cover the chance in training, and not that in the choice of test rows. Rankings "
     "use those same rows, so a narrow lead may not carry over to new ones."

@@ -39,7 +39,7 @@ _MEANINGS = {
 
 
 def _leak_score(board: Board) -> str:
-    return "accuracy" if board.first.training.result["classes"] > 2 else "AUC"
+    return "accuracy" if board.first.training.outcome.classes > 2 else "AUC"
 
 
 def _shown(estimate: Estimate | None) -> str:

@@ -4,9 +4,11 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from fedsiege.analysis.assessment import Assessment, Partner
 from fedsiege.analysis.statistics import Estimate
+from fedsiege.assessment.decision import Assessment, Partner
 from fedsiege.plan.graph import FORMAT
+from fedsiege.report import decision
+from fedsiege.tables import wording
 
 NAME = "verdict.json"
 
@@ -17,18 +19,21 @@ def _gain(estimate: Estimate | None) -> dict[str, float] | None:
     return {"gain": estimate.mean, "low": estimate.low, "high": estimate.high}
 
 
-def _partner(partner: Partner, rows: int) -> dict[str, Any]:
-    value = partner.value
+def _partner(partner: Partner, found: Assessment) -> dict[str, Any]:
+    value, rows = partner.value, found.rows
+    conditions = decision.conditions(partner, found).items()
     return {
         **(_gain(value.gain) or {}),
         "verdict": value.verdict,
-        "advice": value.advice,
+        "advice": decision.advice(partner, found),
+        "reason": decision.reason(partner, rows),
+        "conditions": [{"kind": kind, "text": text} for kind, text in conditions],
         "doubt": value.doubt,
         "rows_needed": value.rows_needed(rows),
         "coverage": partner.rows / rows,
         "covered": _gain(value.covered),
         "boosting": _gain(value.boosting),
-        "leaks": partner.leaks,
+        "leaks": [giveaway.column or wording.LIST_OF_IDS for giveaway in partner.giveaways],
         "risk": partner.risk and asdict(partner.risk),
         "label_leak": partner.label_leak and asdict(partner.label_leak),
         "certified": partner.floor and asdict(partner.floor),
@@ -49,6 +54,8 @@ def text(found: Assessment) -> str:
         "boosting": {"alone": boosting.alone.mean, "together": boosting.together.mean},
         "mae": found.errors and dict(zip(("alone", "together"), found.errors, strict=True)),
         "defense": found.defense and found.defense.defense,
-        "partners": {partner.name: _partner(partner, found.rows) for partner in found.partners},
+        "finished": found.finished,
+        "warnings": [*decision.warnings(found), *map(wording.describe, found.facts.notices)],
+        "partners": {partner.name: _partner(partner, found) for partner in found.partners},
     }
     return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedsiege.analysis import assessment, findings, parties, threats
+from fedsiege.analysis import findings, parties, threats
 from fedsiege.analysis.board import Board, boards
 from fedsiege.analysis.evidence import scores_of
 from fedsiege.analysis.runs import StoredRun, cells_of
 from fedsiege.analysis.standings import standings
 from fedsiege.analysis.statistics import SCORE_NAMES, CellScores, collapsed, fold_overlap
+from fedsiege.assessment.decision import assess
 from fedsiege.papers.cc_vfed import Condition
 from fedsiege.plan.graph import StudyOutline
 from fedsiege.report import board_figures, board_latex, decision, leaderboard, verdict_file
@@ -20,9 +21,11 @@ from fedsiege.report import threats as threat_report
 from fedsiege.report.cc_vfed import published_value
 from fedsiege.report.cells import layout
 from fedsiege.report.data_tables import add_data
+from fedsiege.report.evidence import in_words
 from fedsiege.report.metrics import own_figures
 from fedsiege.report.section import FOLDS, Section, Term
 from fedsiege.report.seed_figure import seed_chart
+from fedsiege.store import model_index
 from fedsiege.store.store import Store
 
 MAX_PANELS = 60
@@ -41,7 +44,7 @@ def _scores(runs: list[StoredRun], score: str = "accuracy") -> CellScores:
 
 def _flag_shares(run: StoredRun, names: Sequence[str]) -> dict[str, float]:
     """The share of batches after pretraining in which each party was flagged."""
-    clean = run.training.settings["training"]["clean_epochs"]
+    clean = run.training.cell.training.clean_epochs
     curves = zip(names, parties.flag_curves(run), strict=False)
     return {f"flagged_{name}": float(np.mean(curve[clean:])) for name, curve in curves}
 
@@ -60,25 +63,38 @@ def _headline(runs: Sequence[StoredRun], judged_by: str) -> dict[str, dict[str, 
 
 def run_columns(run: StoredRun, study: StudyOutline) -> dict[str, Any]:
     """Its row of results.csv."""
-    result = run.training.result
+    stored = run.training.outcome
     named = zip(study.party_names, parties.distrusted(run), strict=False)
-    outcome = {score: result[score] for score in SCORE_NAMES if score in result} | {
-        "collapsed": collapsed(result, study.score),
-        "diverged": result["diverged"],
+    outcome = stored.scores | {
+        "collapsed": collapsed(stored, study.score),
+        "diverged": stored.diverged,
         "distrusted": "+".join(name for name, distrusted in named if distrusted),
     }
     outcome |= _flag_shares(run, study.party_names) | run.own_scores(study.score)
     return run.columns | outcome | {"key": run.row.key}
 
 
+def _party_lines(run: StoredRun, study: StudyOutline) -> list[dict[str, Any]]:
+    """Its lines of parties.csv. Flags are the same for both evaluations, and stand once."""
+    lines = []
+    for evaluation in parties.EVALUATIONS if run.training.outcome.verdicts else ["clean"]:
+        verdicts = parties.verdicts(run, evaluation)
+        for name, attacks, verdict in zip(
+            study.party_names, parties.hostile(run), verdicts, strict=False
+        ):
+            who = {"evaluation": evaluation, "party": name, "attacks": attacks}
+            words = {"evidence": in_words(verdict.evidence), "key": run.row.key}
+            lines.append(run.columns | who | dict(verdict) | words)
+    return lines
+
+
 def _frames(runs: Sequence[StoredRun], study: StudyOutline) -> dict[str, pd.DataFrame]:
     results, evaluations, by_defense = [], [], defaultdict(list)
     for run in runs:
-        result, key = run.training.result, {"key": run.row.key}
+        key = {"key": run.row.key}
         results.append(run_columns(run, study))
-        for evaluation, prefix in parties.EVALUATIONS.items():
-            scores = {score: result[prefix + score] for score in SCORE_NAMES if score in result}
-            evaluations.append(run.columns | {"evaluation": evaluation} | scores | key)
+        for name, evaluation in run.training.outcome.evaluations.items():
+            evaluations.append(run.columns | {"evaluation": name} | evaluation.scores | key)
         by_defense[run.columns["defense"]].append(run)
     judged = [run for own in by_defense.values() if parties.judges(own) for run in own]
     summary = [
@@ -89,7 +105,7 @@ def _frames(runs: Sequence[StoredRun], study: StudyOutline) -> dict[str, pd.Data
         "results.csv": pd.DataFrame(results),
         "evaluations.csv": pd.DataFrame(evaluations),
         "summary.csv": pd.DataFrame(summary),
-        "parties.csv": pd.DataFrame(parties.rows(judged, study.party_names)),
+        "parties.csv": pd.DataFrame([line for run in judged for line in _party_lines(run, study)]),
     }
 
 
@@ -144,13 +160,12 @@ def _for_the_label_holder(runs: Sequence[StoredRun], study: StudyOutline) -> lis
     return [run for run in runs if not own & set(run.columns["attacker"].split("+"))]
 
 
-def _leaderboards(each: Sequence[Board], study: StudyOutline) -> dict[str, pd.DataFrame]:
-    """Without a decision, leaderboard.csv keeps its released order, in which controls compete."""
+def _leaderboards(each: Sequence[Board]) -> dict[str, pd.DataFrame]:
     defenses, by_threat = [], []
     for board in each:
         lines = threats.lines(board)
         by_threat += threat_report.rows(board, lines)
-        for own in standings(board, controls_last=bool(study.decision)):
+        for own in standings(board):
             defenses.append(leaderboard.row(board, own) | threat_report.columns(lines, own.defense))
     return {"leaderboard.csv": pd.DataFrame(defenses), "threats.csv": pd.DataFrame(by_threat)}
 
@@ -160,14 +175,24 @@ def _new_section(
 ) -> Section:
     found = Section(_frames(runs, study), {}, series="defense", terms=_terms(study))
     finished = store.finished()
-    models = [row.columns | {"key": row.key} for row in study.models if row.key in finished]
-    found.frames["models.csv"] = pd.DataFrame(models)
-    if assessed := assessment.assess(study, store, board):
+    others = [row.columns | {"key": row.key} for row in study.models if row.key in finished]
+    found.frames["models.csv"] = pd.DataFrame(others)
+    if assessed := assess(study, store, board):
         found.decision = decision.part(assessed)
         found.texts[verdict_file.NAME] = verdict_file.text(assessed)
+    if study.rows[0].columns["dataset"] == "tables":
+        grid = [row.columns | {"key": row.key} for row in study.rows]
+        index = model_index.ModelIndex(
+            models=model_index.listed_models(grid, others, store),
+            is_assessment=bool(study.decision),
+            recommended=assessed.defense.defense if assessed and assessed.defense else None,
+            finished=study.needed() <= finished,
+        )
+        found.texts[model_index.NAME] = index.model_dump_json(indent=1)
     if runs:
-        add_data(found, store.record(runs[0].training.parents["data"]))
-        found.intervals = FOLDS if fold_overlap(runs[0].training.settings) else found.intervals
+        first = runs[0].training
+        add_data(found, first, store.record(first.parents["data"]))
+        found.intervals = FOLDS if fold_overlap(first.cell) else found.intervals
     return found
 
 
@@ -195,7 +220,7 @@ def section(
             _add_figures(found, board, suffix, names, caveat)
             drawn = threat_report.charts(board, by_threat, caveat)
             found.charts |= {stem + suffix: chart for stem, chart in drawn.items()}
-    found.frames |= _leaderboards(every, study)
+    found.frames |= _leaderboards(every)
     _add_cells(found, every, caveat)
     if not drawing:
         found.detail_charts.clear()

@@ -132,7 +132,7 @@ class Images(ImageFiles):
 
     name: Literal["images"] = "images"
 
-    reader = "images"
+    reader = "own_images"
     has_official_files = False
 
     @classmethod

@@ -16,8 +16,10 @@ from fedsiege.errors import UserError, suggest
 from fedsiege.settings.fields import with_defaults
 from fedsiege.settings.limits import MAX_SETTINGS_BYTES, MAX_SETTINGS_VALUES
 from fedsiege.settings.suite import Study, Suites
+from fedsiege.settings.table_files import TableFile
 
 MAX_PROBLEMS = 8
+_FLAGS = {"files": "FILES", "group_by": "--group", "types": "--type", "own": "--trust"}
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,18 @@ def wording(error: ErrorDetails) -> str:
         text = f"{error['msg'].replace('Input should', 'must')}, not {str(given)[:60]!r}."
         text += ' For no value, write "null".' if str(given).lower() == "none" else ""
     return text
+
+
+def flag_error(error: ValidationError) -> UserError:
+    """Words a mistake in settings that came from the command line."""
+    found = error.errors()[0]
+    keys = [str(key) for key in (*found["loc"], *found.get("ctx", {}).get("place", ()))]
+    innermost = [key for key in keys if key in (*TableFile.model_fields, "min_gain")]
+    key = innermost[-1] if innermost else keys[0] if keys else "files"
+    text = wording(found).replace("write align: position", "use --by-position")
+    if key == "min_gain":
+        text += " It is a fraction: 5 points are 0.05."
+    return UserError(f"{_FLAGS.get(key, '--' + key.replace('_', '-'))}: {text}")
 
 
 def _quoted(facts: Mapping[str, Any]) -> list[str]:

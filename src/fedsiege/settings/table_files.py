@@ -14,7 +14,6 @@ from fedsiege.settings.fields import (
     OneOrMany,
     Settings,
     Whole,
-    added_later,
     locate,
     problem,
     refuse_repeats,
@@ -28,8 +27,28 @@ SHARED = "file"
 """The role of the one file that holds every party's columns."""
 EVERY_COLUMN = "*"
 TYPES = ("number", "category", "date")
-_ORIGINAL_KEYS = {"name", "files", "file", "groups", "id", "align", "label", "label_file"}
-_ORIGINAL_KEYS |= {"exclude", "categorical", "test_share", "input_range"}
+PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xlsm")
+COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+OTHER_FORMATS = (
+    ".xls",
+    ".xlsb",
+    ".ods",
+    ".numbers",
+    ".json",
+    ".jsonl",
+    ".feather",
+    ".arrow",
+    ".pkl",
+    ".pickle",
+    ".tar",
+    ".tgz",
+    ".7z",
+    ".zst",
+)
+
+Similar = Literal["same", "different"]
+"""What two values are that differ only in their spelling."""
 
 
 def _known_type(name: str) -> str:
@@ -55,7 +74,7 @@ class TableFile(Settings):
     encoding: str = "utf-8"
     header_row: Count | None = None
     sheet: Name | None = None
-    id: Names = added_later(())
+    id: Names = ()
     """Its ID's columns, where they are not named as in the other files."""
 
     @model_validator(mode="before")
@@ -102,18 +121,23 @@ class Tables(DataSource):
     categorical: Names = ()
     test_share: Annotated[Number, Field(ge=0.05, le=0.5)] = 0.25
     input_range: InputRange | None = None
-    task: Literal["classes", "regression"] = added_later("classes")
-    folds: Annotated[Whole, Field(ge=2, le=20)] | None = added_later(None)
+    task: Literal["classes", "regression"] = "classes"
+    folds: Annotated[Whole, Field(ge=2, le=20)] | None = None
     """Seed s is tested on fold s mod `folds`, and each round of folds shuffles the rows anew."""
-    time: Name | None = added_later(None)
-    group_by: Name | None = added_later(None)
-    unmatched: Literal["drop", "keep"] = added_later("drop")
+    time: Name | None = None
+    group_by: Name | None = None
+    unmatched: Literal["drop", "keep"] = "keep"
     """What becomes of a labelled row that a party lacks."""
-    features: Literal["plain", "robust"] = added_later("plain")
-    types: dict[Name, Annotated[Name, AfterValidator(_known_type)]] = added_later({})
-    missing: dict[Name, Names] = added_later({})
+    features: Literal["plain", "robust"] = "robust"
+    types: dict[Name, Annotated[Name, AfterValidator(_known_type)]] = Field(default_factory=dict)
+    missing: dict[Name, Names] = Field(default_factory=dict)
     """The words or codes that mean a blank, by column."""
-    column_order: Literal["name", "file"] = added_later("name")
+    column_order: Literal["name", "file"] = "name"
+    similar_ids: Similar | None = None
+    similar_labels: Similar | None = None
+    """Without these two, IDs or labels that differ only in their spelling are refused."""
+    independent_rows: bool = False
+    """Takes every row for an entity of its own, and looks for no copies."""
 
     is_table = True
     has_official_files = False
@@ -141,8 +165,8 @@ class Tables(DataSource):
         if not (isinstance(given, list) and all(isinstance(path, str) for path in given)):
             return given
         cure = "Name the parties: files: {first: a/data.csv, second: b/data.csv}."
-        refuse_repeats((Path(path).stem for path in given), cure)
-        return {Path(path).stem: path for path in given}
+        refuse_repeats((table_name(path) for path in given), cure)
+        return {table_name(path): path for path in given}
 
     @field_validator("missing", mode="before")
     @classmethod
@@ -210,11 +234,6 @@ class Tables(DataSource):
         return {role: file.path or Path() for role, file in self.sources().items()}
 
     @property
-    def is_original(self) -> bool:
-        """Whether format 1 knew all of these settings. Its partitions hold a fixed set of facts."""
-        return self.model_dump().keys() <= _ORIGINAL_KEYS
-
-    @property
     def refits(self) -> bool:
         """Whether the models for use are trained apart from the tested ones, on all the rows."""
         return bool(self.folds or self.time)
@@ -222,6 +241,15 @@ class Tables(DataSource):
     def role_of(self, party: str) -> str:
         """The role of the file that holds this party's columns."""
         return SHARED if self.file else party
+
+    def id_of(self, role: str) -> tuple[str, ...]:
+        """The names that a file has for the ID's columns."""
+        return self.sources()[role].id or self.id
+
+    def special_columns(self, role: str) -> set[str]:
+        """The folded names of a file's ID, and of the label, the time and the group."""
+        names = (*self.id_of(role), self.label, self.time, self.group_by)
+        return {folded(name) for name in names if name}
 
     def sources(self) -> dict[str, TableFile]:
         """Every file, by its role: a party's name, `file` or `label_file`."""
@@ -240,6 +268,12 @@ class Tables(DataSource):
             LABELS: found.get(LABELS),
         }
         return self.model_copy(update=changes)
+
+
+def table_name(path: str | Path) -> str:
+    """A file's name without its suffixes: "shop" for shop.csv and for shop.csv.gz."""
+    file = Path(path)
+    return Path(file.stem).stem if file.suffix.lower() in COMPRESSED else file.stem
 
 
 def folded(name: str) -> str:

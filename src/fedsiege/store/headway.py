@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 
-from fedsiege.store.store import Store, write_atomically
+from fedsiege.store.files import write_atomically
+from fedsiege.store.store import Store
 
 FOLDER = "headway"
 

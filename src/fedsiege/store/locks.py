@@ -37,8 +37,14 @@ def signed(lock: Path) -> Iterator[None]:
 
 @contextmanager
 def held(lock: Path, doing: str, patience: float = 0.2) -> Iterator[None]:
-    """`doing` is what any holder does. It is said after `patience` seconds of waiting."""
-    file = FileLock(lock)
+    """`doing` is what any holder does. It is said after `patience` seconds of waiting.
+
+    A thread that holds the lock can take it again.
+    """
+    file = FileLock(lock.absolute(), is_singleton=True)
+    if file.is_locked:
+        yield
+        return
     try:
         taken = file.acquire(timeout=patience)
     except Timeout:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +13,15 @@ from safetensors import SafetensorError, safe_open
 from fedsiege.errors import UserError
 from fedsiege.identity.digests import digest
 from fedsiege.plan.graph import FORMAT
+from fedsiege.settings.personalized.cell import Evaluation, PersonalizedCell
+from fedsiege.settings.table_files import Tables
+from fedsiege.settings.vertical.cell import VerticalCell
+from fedsiege.store.outcomes import FederationOutcome, PartitionFacts, RunOutcome
+from fedsiege.store.upgrade.records import seals_its_record, upgraded
 
 if TYPE_CHECKING:
     from fedsiege.data.arrays import Array
+    from fedsiege.tables.facts import TableFacts
 
 
 RECORD, SEAL = "fedsiege", "fedsiege.sha256"
@@ -43,7 +49,10 @@ def require_known_format(file: Path, version: int) -> None:
 
 
 class Record(BaseModel):
-    """What a stored node says about itself."""
+    """What a stored node says about itself.
+
+    `settings` and `result` differ by task. The properties below give each task's with their types.
+    """
 
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
@@ -62,11 +71,64 @@ class Record(BaseModel):
     checksum: str = ""
     """Of the tensors' names and bytes."""
     layout: str = ""
-    """A digest of their types and shapes. Format 1 has none."""
+    """A digest of their types and shapes, if the file has one."""
 
     @property
     def progress(self) -> int:
         return max(map(len, self.curves.values()), default=0)
+
+    @property
+    def data_origin(self) -> str:
+        """What its data came from: "official", or else the files."""
+        return self.provenance["data_origin"]
+
+    @cached_property
+    def cell(self) -> VerticalCell:
+        """The settings of a vertical run."""
+        return VerticalCell.model_validate(self.settings)
+
+    @cached_property
+    def outcome(self) -> RunOutcome:
+        """Of a vertical run."""
+        return RunOutcome.of(self.result)
+
+    @cached_property
+    def partition(self) -> PartitionFacts:
+        """Of a partition by columns."""
+        return PartitionFacts.model_validate(self.result)
+
+    @cached_property
+    def tables(self) -> Tables:
+        """The data set of a run on tables, or of its partition."""
+        return Tables.model_validate(self.settings["dataset"])
+
+    @cached_property
+    def table_facts(self) -> "TableFacts":
+        """Of a partition of tables."""
+        from fedsiege.tables.facts import TableFacts  # which loads pandas
+
+        return TableFacts.model_validate(self.result["table"])
+
+    @cached_property
+    def federation(self) -> PersonalizedCell:
+        """The settings of a personalized training."""
+        return PersonalizedCell.model_validate(self.settings)
+
+    @cached_property
+    def federation_outcome(self) -> FederationOutcome:
+        return FederationOutcome.model_validate(self.result)
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        """The settings of a personalized evaluation."""
+        return Evaluation.model_validate(self.settings)
+
+    @property
+    def numbers(self) -> dict[str, float]:
+        """Each single number of its result, by name. A personalized evaluation has only these."""
+        return {
+            name: value for name, value in self.result.items() if isinstance(value, int | float)
+        }
 
 
 def _checksum(arrays: Mapping[str, "Array"]) -> str:
@@ -111,10 +173,10 @@ def read_record(file: Path) -> Record:
             raise DamagedFile(file, "its record does not match its checksum")
         fields = json.loads(text)
         require_known_format(file, fields["format"])
-        record = Record.model_validate(fields)
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        record = Record.model_validate(upgraded(fields, file))
+    except (SafetensorError, LookupError, TypeError, ValueError) as error:
         raise DamagedFile(file, str(error).splitlines()[0]) from None
-    if record.format > 1 and SEAL not in header:
+    if seals_its_record(record.format) and SEAL not in header:
         raise DamagedFile(file, "its record has lost its checksum")
     if record.key != file.stem:
         raise DamagedFile(file, "it holds another key than its name says")

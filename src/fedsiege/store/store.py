@@ -3,9 +3,7 @@
 import fcntl
 import json
 import os
-import shutil
 import sys
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -14,6 +12,7 @@ from typing import TYPE_CHECKING
 from fedsiege.errors import UserError
 from fedsiege.plan.graph import Frozen, Job, Outline, frozen_id
 from fedsiege.store import locks, records
+from fedsiege.store.files import private_folder, write_atomically
 from fedsiege.store.records import DamagedFile, Record
 
 if TYPE_CHECKING:
@@ -21,36 +20,6 @@ if TYPE_CHECKING:
 
 SUFFIX = ".safetensors"
 PIPELINE_STORE = Path(".fedsiege/store")
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[Path]:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        yield partial
-        partial.replace(target)
-    except OSError as error:
-        raise UserError(
-            f"{target}: could not be written ({error.strerror}). Free some space or mend the "
-            "folder's permissions, and run the same command; finished runs are kept."
-        ) from None
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_atomically(target: Path, content: bytes) -> None:
-    with _replacing(target) as partial:
-        partial.write_bytes(content)
-
-
-def link(source: Path, target: Path) -> None:
-    """A hard link, or a copy across file systems."""
-    with _replacing(target) as partial:
-        try:
-            partial.hardlink_to(source)
-        except OSError:
-            shutil.copyfile(source, partial)
 
 
 def keys_in(folder: Path) -> set[str]:
@@ -67,6 +36,11 @@ class Store:
     def named_or(cls, default: Path) -> "Store":
         """The store that FEDSIEGE_STORE names, or else `default`."""
         return cls(Path(os.environ.get("FEDSIEGE_STORE") or default))
+
+    def make_folders(self) -> None:
+        """They are private, since besides rows and weights, a log can quote a user's cells."""
+        for name in ("finished", "checkpoints", "plans", "locks", "logs", "headway", "predictions"):
+            private_folder(self.root / name)
 
     def file(self, key: str) -> Path:
         return self.root / "finished" / f"{key}{SUFFIX}"
@@ -91,10 +65,10 @@ class Store:
     def changed_since(self, moment: float) -> bool:
         """Whether a result or a checkpoint has been stored since then."""
         folders = (self.root / "finished", self.root / "checkpoints")
-        return any(folder.is_dir() and folder.stat().st_mtime >= moment for folder in folders)
+        return any(keys_in(folder) and folder.stat().st_mtime >= moment for folder in folders)
 
     def finish(self, record: Record, arrays: Mapping[str, "Array"]) -> None:
-        write_atomically(self.file(record.key), records.encode(record, arrays))
+        write_atomically(self.file(record.key), records.encode(record, arrays), private=True)
         self.checkpoint_file(record.key).unlink(missing_ok=True)
 
     def discard(self, key: str) -> None:
@@ -115,7 +89,9 @@ class Store:
         return keys_in(self.root / "checkpoints")
 
     def save_checkpoint(self, record: Record, arrays: Mapping[str, "Array"]) -> None:
-        write_atomically(self.checkpoint_file(record.key), records.encode(record, arrays))
+        write_atomically(
+            self.checkpoint_file(record.key), records.encode(record, arrays), private=True
+        )
 
     def checkpoint(self, key: str) -> tuple[Record, dict[str, "Array"]] | None:
         """None also for a damaged one: training again from the start gives the same result."""
@@ -157,8 +133,8 @@ class Store:
     @contextmanager
     def in_use(self, alone: bool = False) -> Iterator[None]:
         """Any number of pipelines can share a store, but nothing is deleted under them."""
+        self.make_folders()
         lock = self.root / "locks" / "use.lock"
-        lock.parent.mkdir(parents=True, exist_ok=True)
         with lock.open("a+") as file:
             try:
                 fcntl.flock(file, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedsiege.identity.code import source_file
-from fedsiege.identity.tokens import code_of, former_code_of, module_of
+from fedsiege.identity.tokens import code_of, module_of
 from fedsiege.plan.components import ATTACKED_MODELS, components
 from fedsiege.plan.graph import Row
 from fedsiege.plan.planner import Plan
@@ -14,6 +14,7 @@ from fedsiege.settings.vertical.cell import plugin_settings
 from fedsiege.store import records
 from fedsiege.store.records import DamagedFile, Record
 from fedsiege.store.store import SUFFIX, Store
+from fedsiege.store.upgrade.keys import former_code_of
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,7 @@ class Surplus:
 
 def _is_run(record: Record) -> bool:
     if record.task == "vertical.train":
-        training = record.settings["training"]
-        return bool(training["epochs"] > training["clean_epochs"])
+        return not record.cell.is_pretraining
     return record.task.startswith("personalized.")
 
 
@@ -67,10 +67,10 @@ def surplus(store: Store, plans: Sequence[Plan]) -> Surplus:
     for file in unwanted:
         with suppress(DamagedFile, FileNotFoundError):
             found[file.stem] = records.read_record(file)
-    plugins = {code for node in wanted.values() for code in _plugins(node.settings)}
+    users = {digest for node in wanted.values() for digest in _users_digests(node.settings)}
     settings = {key: node.settings for key, node in wanted.items()}
     settings |= {key: record.settings for key, record in found.items()}
-    changed = {k for k, own in found.items() if not _is_current(own, settings, plugins)}
+    changed = {k for k, own in found.items() if not _is_current(own, settings, users)}
     outdated = {key for key in found if changed & _lineage(key, found)}
     needed = {ancestor for key in outdated for ancestor in _lineage(key, found)}
     return Surplus(
@@ -81,20 +81,21 @@ def surplus(store: Store, plans: Sequence[Plan]) -> Surplus:
     )
 
 
-def _plugins(settings: dict[str, object]) -> set[str]:
-    """The digests of the user's code that these settings name."""
-    return {own["code"] for own in plugin_settings(settings).values()}
+def _users_digests(settings: dict[str, object]) -> set[object]:
+    """The digests of the user's code that these settings name, and that of their secret."""
+    code = {plugin["code"] for plugin in plugin_settings(settings).values()}
+    return code | {settings["secret"]} if "secret" in settings else code
 
 
-def _is_current(record: Record, settings: dict[str, dict[str, object]], plugins: set[str]) -> bool:
-    """A plug-in that no plan names any more may have been edited, so its runs count as outdated."""
+def _is_current(record: Record, settings: dict[str, dict[str, object]], users: set[object]) -> bool:
+    """A run counts as outdated if no plan names its plug-in or its secret any more."""
     try:
         models = [settings[key] for role, key in record.parents.items() if role in ATTACKED_MODELS]
         used = components(record.task, record.settings, models)
         exists = all(source_file(module_of(component)) for component in used)
     except KeyError:  # it names something that this version lacks
         return False
-    if not (exists and _plugins(record.settings) <= plugins):
+    if not (exists and _users_digests(record.settings) <= users):
         return False
     return record.provenance["code"] in (code_of(used), former_code_of(used))
 

@@ -4,8 +4,9 @@ import filecmp
 from collections.abc import Collection
 from pathlib import Path
 
+from fedsiege.store.files import link, write_atomically
 from fedsiege.store.records import DamagedFile, read
-from fedsiege.store.store import SUFFIX, Store, keys_in, link, write_atomically
+from fedsiege.store.store import SUFFIX, Store, keys_in
 
 INDEX = "keys.txt"
 """Lists a view's keys. A stage with no nodes so still has a file, without which DVC warns."""

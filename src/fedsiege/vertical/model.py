@@ -125,6 +125,7 @@ class SplitModel:
             images=self._data.train.tables[0].is_image,
             clean_epochs=self._cell.training.clean_epochs,
             task=self._data.task,
+            label_shifts=self._data.label_shifts,
         )
 
     def optimizers(self) -> list[Sgd]:

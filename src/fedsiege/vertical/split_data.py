@@ -109,6 +109,8 @@ class SplitData:
     input_range: tuple[float, float] | None
     few_runs: bool = False
     """Whether only a few runs ever train on it, so that a padded stack would be mostly padding."""
+    label_shifts: Tensor | None = None
+    """Secret label noise, [row] or [run, row], on the CPU: what is added to each training class."""
 
     @classmethod
     def on_device(
@@ -138,7 +140,9 @@ class SplitData:
         if all(own is first for own in each):
             return first
         train, test = Split.folded([d.train for d in each]), Split.folded([d.test for d in each])
-        return cls(train, test, first.task, first.input_range, first.few_runs)
+        shifts = [data.label_shifts for data in each if data.label_shifts is not None]
+        stacked = torch.stack(shifts) if shifts else None
+        return cls(train, test, first.task, first.input_range, first.few_runs, stacked)
 
     @property
     def device(self) -> torch.device:

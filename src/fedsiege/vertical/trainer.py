@@ -34,6 +34,9 @@ class Trainer:
         """`data` is that of all runs, or of each."""
         each = [data] * len(runs) if isinstance(data, SplitData) else data
         self._cell, self._count = runs[0].cell.clean(), len(runs)
+        assert bool(self._cell.secret) == (each[0].label_shifts is not None), (
+            "the worker draws them"
+        )
         narrow = is_narrow(self._cell, each[0])
         spare = NARROWEST - len(runs) if narrow else -len(runs) % lanes(self._cell, each[0])
         padding = [Run(self._cell, runs[-1].seed)] * spare

@@ -7,11 +7,15 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from fedsiege.errors import OutOfTime
 from fedsiege.plan.graph import DATA_STAGES, Job, Node
 from fedsiege.store import headway
 from fedsiege.store.store import Store
+
+if TYPE_CHECKING:
+    from fedsiege.tables.notices import Notice
 
 PROGRESS_SECONDS = 10
 HEADWAY_SECONDS = 2
@@ -86,6 +90,14 @@ class Assignment:
         """A line for the job's log."""
         print(f"{self._name}: {text}", file=sys.stderr, flush=True)
         self._last_said = time.monotonic()
+
+    def show_notices(self, notices: Sequence["Notice"]) -> None:
+        """What the user should know of their files, before training starts."""
+        from fedsiege.tables.wording import describe, is_warning
+
+        for notice in notices:
+            heading = "Warning" if is_warning(notice) else "Note"
+            print(f"{heading}: {describe(notice)}", file=sys.stderr, flush=True)
 
     def warn(self, text: str) -> None:
         """A line that the user should read."""

@@ -11,13 +11,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from fedsiege.data.arrays import Array
-from fedsiege.data.tables import boosting
-from fedsiege.data.tables.encoding import Column
 from fedsiege.numerics.repeatability import make_repeatable
 from fedsiege.plan.graph import Node
 from fedsiege.settings.vertical.cell import PARTY_NAMES, VerticalCell
 from fedsiege.store.records import Record
 from fedsiege.store.store import Store
+from fedsiege.tables import boosting
 from fedsiege.vertical.model import Run, Snapshot, SplitModel
 from fedsiege.worker.assignment import Assignment
 from fedsiege.worker.provenance import new_record
@@ -35,7 +34,7 @@ def _network(
     with loading(store.file(record.key)):
         model.load([as_tensors(weights)], Snapshot.RESULT)
     outputs = model.coordinator.predict(data.test.rows)[0].double()
-    outputs = outputs.log_softmax(dim=1) if partition.result["classes"] else outputs
+    outputs = outputs.log_softmax(dim=1) if partition.partition.classes else outputs
     return outputs.nan_to_num(0, 0, 0).numpy()
 
 
@@ -43,20 +42,17 @@ def carry_out(work: Assignment) -> None:
     make_repeatable()
     for node in work.each():
         partition, arrays = work.store.read(node.parents["data"])
-        record, classes = new_record(node, partition), len(partition.result["classes"])
+        record, classes = new_record(node, partition), len(partition.partition.classes)
         labels, tested = arrays["train/labels"], arrays["test/labels"]
-        letters = PARTY_NAMES[: len(partition.result["encodings"])]
-        everyone = np.ones((len(tested), len(letters)), bool)
-        found = {"labels": tested, "known": arrays.get("test/known", everyone)}
+        parties = partition.table_facts.parties.values()
+        letters = PARTY_NAMES[: len(parties)]
+        found = {"labels": tested, "known": arrays["test/known"]}
         found["groups"] = arrays.get("test/groups", np.arange(len(tested)))
         joinable = [
             boosting.features(
-                arrays[f"train/party{n}"],
-                labels,
-                arrays[f"test/party{n}"],
-                [Column(**column) for column in columns],
+                arrays[f"train/party{n}"], labels, arrays[f"test/party{n}"], party.encoder
             )
-            for n, columns in enumerate(partition.result["encodings"].values())
+            for n, party in enumerate(parties)
         ]
         for absent in node.settings["absences"]:
             if present := [
@@ -69,6 +65,5 @@ def carry_out(work: Assignment) -> None:
                 network = trees = boosting.blind(labels, len(tested), classes)
             found[f"network/{absent}"] = network.astype(np.float32)
             found[f"boosting/{absent}"] = trees.astype(np.float32)
-        record.result = {"scale": partition.result.get("target", {}).get("scale", 1.0)}
         record.saved = time.time()
         work.store.finish(record, found)

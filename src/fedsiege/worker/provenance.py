@@ -11,7 +11,18 @@ from fedsiege.identity.code import PACKAGE
 from fedsiege.plan.graph import Node
 from fedsiege.store.records import Record
 
-LIBRARIES = ("fedsiege", "torch", "torchvision", "numpy", "scipy", "scikit-learn", "pillow")
+LIBRARIES = (
+    "fedsiege",
+    "torch",
+    "torchvision",
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "pillow",
+    "pandas",
+    "pyarrow",
+    "openpyxl",
+)
 
 
 def _version(library: str) -> str:

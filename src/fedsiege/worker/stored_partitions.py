@@ -17,13 +17,9 @@ from fedsiege.worker.stored_tensors import as_tensors
 def split_data(
     partition: Record, arrays: Mapping[str, Array], cell: VerticalCell, device: torch.device = CPU
 ) -> SplitData:
-    facts = partition.result
-    target = facts.get("target")
-    task = Regression(scale=target["scale"]) if target else Task(len(facts["classes"]))
+    facts = partition.partition
+    task = Regression(scale=facts.target.scale) if facts.target else Task(len(facts.classes))
     data = SplitData.on_device(
-        as_tensors(arrays), task, facts["input_range"], device, cell.training.precision
+        as_tensors(arrays), task, facts.input_range, device, cell.training.precision
     )
-    # Folds that keep groups whole differ in size, so each has a stack of its own.
-    dataset = partition.settings["dataset"]
-    uneven = dataset.get("folds") and dataset.get("group_by")
-    return replace(data, few_runs=bool(uneven or partition.settings.get("whole")))
+    return replace(data, few_runs=facts.few_runs)

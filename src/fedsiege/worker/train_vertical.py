@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -19,6 +19,7 @@ from fedsiege.vertical.split_data import SplitData
 from fedsiege.vertical.trainer import Trainer
 from fedsiege.worker import devices, graphs
 from fedsiege.worker.assignment import Assignment
+from fedsiege.worker.label_noise import label_shifts
 from fedsiege.worker.provenance import new_record
 from fedsiege.worker.stored_partitions import split_data
 from fedsiege.worker.stored_tensors import as_arrays, as_tensors, loading
@@ -62,10 +63,10 @@ def _drop_broken_curves(record: Record, epochs: int) -> None:
 
 def _shape(partition: Record, cell: VerticalCell) -> str:
     """Runs whose partitions agree on this can train as one. A plug-in meets one table at a time."""
-    facts = partition.result
-    if "widths" not in facts or cell.plugins():
+    facts = partition.partition
+    if not facts.widths or cell.plugins():
         return partition.key
-    return str([facts["rows"], facts["widths"], facts["classes"]])
+    return str([facts.rows, facts.widths, facts.classes, facts.few_runs])
 
 
 def carry_out(work: Assignment) -> None:
@@ -93,7 +94,11 @@ class _Group:
     def _partition(self, node: Node) -> tuple[Record, SplitData]:
         if (key := node.parents["data"]) not in self._partitions:
             record, arrays = self._work.store.read(key)
-            self._partitions[key] = record, split_data(record, arrays, self._cell, self._device)
+            data = split_data(record, arrays, self._cell, self._device)
+            if self._cell.secret:
+                shifts = label_shifts(self._cell, record.partition.classes, arrays)
+                data = replace(data, label_shifts=torch.from_numpy(shifts))
+            self._partitions[key] = record, data
         return self._partitions[key]
 
     def train(self, members: list[tuple[Node, Run]]) -> None:
@@ -160,7 +165,7 @@ class _Group:
     def _finish(self, stack: list[_Unfinished], trainer: Trainer) -> None:
         snapshots = trainer.snapshots(trainer.final_snapshot)
         for member, result, tensors in zip(stack, trainer.results(), snapshots, strict=True):
-            majority = member.partition.result["majority"]
+            majority = member.partition.partition.majority
             facts = {"majority": majority, "classes": member.data.task.outputs}
             member.record.result, member.record.saved = result | facts, time.time()
             self._work.store.finish(member.record, as_arrays(tensors))

@@ -95,6 +95,14 @@ def _members(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
                 raise EOFError
 
 
+def _on_white(image: Image.Image) -> Image.Image:
+    """As RGB. What lies under a transparent pixel is arbitrary, and mostly black."""
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")
+
+
 class _Pictures:
     """Collects images, then orders them by class and name, so a tar equals its folder."""
 
@@ -135,7 +143,7 @@ class _Pictures:
             if image.mode.startswith(("I", "F")):
                 raise UserError(f"{place} has more than 8 bits a channel. Save it with 8.")
             self._formats[image.format or "image"] += 1
-            return np.asarray(image.convert("RGB")).transpose(2, 0, 1)
+            return np.asarray(_on_white(image)).transpose(2, 0, 1)
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
             raise UserError(
                 f"{place} is not a readable image ({', '.join(FORMATS)}). Replace or remove it."

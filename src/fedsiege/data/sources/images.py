@@ -1,4 +1,4 @@
-"""A user's images, or CIFAR-10, which is downloaded unless a copy is given."""
+"""CIFAR-10, which is downloaded unless a copy is given."""
 
 from pathlib import Path
 

@@ -16,7 +16,8 @@ from fedsiege.identity.digests import digest
 from fedsiege.pipeline.tracking.backend import Backend, ClientBackend
 from fedsiege.pipeline.tracking.sqlite_backend import SqliteBackend
 from fedsiege.store import locks
-from fedsiege.store.store import Store, write_atomically
+from fedsiege.store.files import write_atomically
+from fedsiege.store.store import Store
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

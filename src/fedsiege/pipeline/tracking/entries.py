@@ -94,8 +94,8 @@ class Entry:
         scores = {}
         for part, record in self.parts.items() if self.finished else ():
             prefix = "" if part in MAIN_PARTS else f"{part}."
-            for name, value in record.result.items():
-                if isinstance(value, float | int) and name not in record.curves:
+            for name, value in record.numbers.items():
+                if name not in record.curves:
                     scores[prefix + name] = float(value)
         if self.finished and self.study.kind == "vertical":
             scores |= StoredRun(self.row, self.parts).own_scores(self.study.score)

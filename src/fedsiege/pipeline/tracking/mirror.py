@@ -14,7 +14,8 @@ from fedsiege.pipeline.tracking.connection import Connection, database, without_
 from fedsiege.pipeline.tracking.entries import Entry
 from fedsiege.pipeline.tracking.labels import LABELS_TAG, Labelled, labelled_runs
 from fedsiege.plan.graph import Outline
-from fedsiege.store.store import Store, link
+from fedsiege.store.files import link
+from fedsiege.store.store import Store
 
 WEIGHTS = "weights.safetensors"
 POLL_SECONDS = 5.0

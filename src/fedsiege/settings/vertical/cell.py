@@ -82,6 +82,8 @@ class VerticalCell(FeatureSplit):
     networks: tuple[NetworkSettings, ...] = added_later(())
     """One for each party, if they differ. `network` then gives only the server's."""
     server: CustomServer | None = added_later(None)
+    secret: str = added_later("")
+    """The fingerprint of the secret that label noise is drawn from. Empty if it is the seed."""
 
     @classmethod
     def with_files(cls, settings: Mapping[str, Any], files: Mapping[str, str | Path]) -> Self:

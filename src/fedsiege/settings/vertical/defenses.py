@@ -32,6 +32,7 @@ class _Defense(Labelled):
     is_control: ClassVar[bool] = False
     """A control shows what a comparison is worth, and cannot be deployed."""
     needs_classes: ClassVar[bool] = False
+    protects_labels: ClassVar[bool] = False
 
     def check_parties(self, parties: int, attackers: int, *place: str | int) -> None:
         """Fails if it cannot work with so few parties, of which so many attack."""
@@ -48,6 +49,11 @@ class _Defense(Labelled):
     def parts(self) -> tuple["_Defense", ...]:
         """Itself, and the defense that it is combined with."""
         return (self,)
+
+    @property
+    def against_poisoning(self) -> "_Defense":
+        """Itself, or the defense that it is combined with."""
+        return self.parts()[-1]
 
     def named_parties(self) -> tuple[str, ...]:
         return ()
@@ -236,6 +242,8 @@ class Shield(_Defense):
     """Keeps the labels from the parties, around a defense against poisoning."""
 
     combine: Combined = NoDefense()
+
+    protects_labels = True
 
     def check_parties(self, parties: int, attackers: int, *place: str | int) -> None:
         self.combine.check_parties(parties, attackers, *place, "combine")

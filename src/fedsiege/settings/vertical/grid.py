@@ -33,9 +33,11 @@ def entries(study: VerticalStudy) -> Iterator[Entry]:
         yield from _Grid(study, parties, activation).entries()
 
 
-def without(study: VerticalStudy, absent: Sequence[str]) -> Entry:
-    """The study's first network, undefended and unattacked, without some parties."""
-    return _Grid(study, study.party_counts[0], study.activation[0]).lacking(absent)
+def without(
+    study: VerticalStudy, absent: Sequence[str], defense: DefenseSettings | None = None
+) -> Entry:
+    """The study's first network without some parties. Nobody attacks it."""
+    return _Grid(study, study.party_counts[0], study.activation[0]).lacking(absent, defense)
 
 
 class _Grid:
@@ -96,9 +98,13 @@ class _Grid:
         columns = self._columns(honest.title, "", f"{name} {control.title}")
         return Entry(columns, cell, honest, control)
 
-    def lacking(self, absent: Sequence[str]) -> Entry:
-        columns = self._columns("none", "", f"without {'+'.join(absent)}" if absent else "none")
-        return Entry(columns, self._without(absent), NoAttack(), NoDefense())
+    def lacking(self, absent: Sequence[str], defense: DefenseSettings | None) -> Entry:
+        name = f"without {'+'.join(absent)}" if absent else "none"
+        columns = self._columns("none", "", f"{defense.title} {name}" if defense else name)
+        defense = defense or NoDefense()
+        cell = self._attacked(NoAttack(), [], defense)
+        lacking = cell.model_copy(update={"absent": self._letters(absent)})
+        return Entry(columns, lacking, NoAttack(), defense)
 
     def _without(self, names: Sequence[str]) -> VerticalCell:
         return self._plain.model_copy(update={"absent": self._letters(names)})

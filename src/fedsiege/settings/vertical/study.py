@@ -53,6 +53,8 @@ class VerticalStudy(Settings):
     score: Literal["accuracy", "balanced_accuracy", "auc", "r2"] = "accuracy"
     """What the leaderboard and the report judge by."""
     decision: Decision | None = None
+    label_noise: Literal["secret", "seeded"] | None = None
+    """What `label_privacy` draws from. By default the secret, but on built-in data the seed."""
     compute: Compute = Compute()
 
     cures = STUDY_CURES | dict.fromkeys(
@@ -83,6 +85,11 @@ class VerticalStudy(Settings):
     @property
     def party_names(self) -> tuple[str, ...]:
         return self.dataset.parties or tuple(PARTY_NAMES[: max(self.parties)])
+
+    @property
+    def has_secret_noise(self) -> bool:
+        default = "seeded" if self.dataset.has_official_files else "secret"
+        return (self.label_noise or default) == "secret"
 
     def party_networks(self, parties: int) -> tuple[NetworkSettings, ...]:
         """All send embeddings of the width that `network` has."""

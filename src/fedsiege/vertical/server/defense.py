@@ -36,6 +36,8 @@ class Setup:
     clean_epochs: int
     task: Task = field(default_factory=lambda: Task(2))
     """For its loss."""
+    label_shifts: Tensor | None = None
+    """For `label_privacy`, the noise that was drawn from the user's secret, [row] or [run, row]."""
 
     @property
     def regression(self) -> bool:
@@ -65,12 +67,21 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """What a built-in defense found, as data. `store/outcomes.py` lists the findings."""
+
+    finding: str
+    value: float | None = None
+
+
+@dataclass(frozen=True)
 class Verdict:
     """What a defense has concluded about one party in one run."""
 
     standing: Literal["trusted", "useless", "distrusted"]
     since_epoch: float | None
-    evidence: str
+    evidence: str | Evidence
+    """Why. A defense of your own says that in words."""
     used: bool
     """Whether predictions depend on the party."""
 

@@ -174,11 +174,17 @@ class Auditor(Checker):
         )
 
     def predict(self, server: Server, embeddings: Tensor) -> Tensor:
+        self.set_aside = strange = (
+            self.strange_parties(embeddings)
+            if self.checks_inference
+            else torch.zeros_like(self.used)
+        )
+        return self.predict_without(strange, server, embeddings)
+
+    def predict_without(self, strange: Tensor, server: Server, embeddings: Tensor) -> Tensor:
+        """The logits without the party, if any, that `strange` marks in each run, [run, party]."""
         sent = received(embeddings)
         values = self.profile.standardized(sent)
-        self.set_aside = strange = (
-            self._strange(values) if self.checks_inference else torch.zeros_like(self.used)
-        )
         anyone = strange.any(dim=1, keepdim=True)
         choice = torch.cat([strange, ~anyone], dim=1)
         head = (self.heads * choice[:, :, None, None]).sum(dim=1)
@@ -186,7 +192,9 @@ class Auditor(Checker):
         keeps = self.keeps_server & ~anyone.unsqueeze(2)
         return torch.where(keeps, own, heads.logits(head, values)).mT
 
-    def _strange(self, values: Tensor) -> Tensor:
+    def strange_parties(self, embeddings: Tensor) -> Tensor:
+        """Whose rows, taken as a whole, are unlike those in the audit, [run, party]."""
+        values = self.profile.standardized(received(embeddings))
         checked = self.used & self.audited
         shifted = self.profile.shifted(values) & checked
         dissents = self.profile.dissents(values, checked)

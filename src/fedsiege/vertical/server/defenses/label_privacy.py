@@ -3,6 +3,8 @@
 Training sees only the noisy labels, whatever defense it is combined with. All that a party receives
 is so a function of those, and has epsilon label privacy. The true labels are used after the last
 gradient has been sent, to fit the server's answer.
+
+On a user's data, the noise comes from their secret: see `worker/label_noise.py`.
 """
 
 import math
@@ -34,7 +36,8 @@ class NoisyLabels(Shielded):
         stream, others = setup.stream("randomized response"), setup.classes - 1
         kept = stream.uniform(setup.rows) < 1 / (1 + others * math.exp(-settings.epsilon))
         other = 1 + (stream.uniform(setup.rows) * others).long().clamp(max=others - 1)
-        self.register_buffer("shift", other * ~kept, persistent=False)
+        shift = other * ~kept if setup.label_shifts is None else setup.label_shifts
+        self.register_buffer("shift", shift.expand(setup.runs, -1).clone(), persistent=False)
         rows = (
             stream.permutation(setup.rows)[:, : settings.rows_refitted(setup.rows)]
             .sort(dim=1)

@@ -1,0 +1,242 @@
+"""`fedsiege predict`: scores new files with a stored model, and says what it did."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+
+from fedsiege.analysis.row_scores import scorer
+from fedsiege.analysis.statistics import SCORE_NAMES
+from fedsiege.data.arrays import Array
+from fedsiege.errors import UserError
+from fedsiege.prediction import findings, new_rows, output
+from fedsiege.prediction.predictor import Answers, Predictor
+from fedsiege.prediction.table_model import typed_classes
+from fedsiege.settings.fields import counted
+from fedsiege.settings.files import flag_error
+from fedsiege.settings.table_files import LABELS, SHARED, Similar, TableFile, folded
+from fedsiege.tables import join
+from fedsiege.tables.columns import NoRows, Table
+from fedsiege.tables.ids import JOINT
+from fedsiege.tables.join import Join
+from fedsiege.tables.joined import read_tables
+from fedsiege.tables.preparation import RARE
+
+
+@dataclass(frozen=True)
+class Options:
+    readings: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    """For each role, the settings of its file that differ from training's."""
+    test_rows: bool = False
+    threshold: float | None = None
+    without: Sequence[str] = ()
+    accept: Sequence[str] = ()
+    similar_ids: Similar | None = None
+
+
+def roles_of(files: Mapping[str, Path], model: Predictor) -> dict[str, Path]:
+    """Gives each new file the role that a file had in training.
+
+    A file that is named after a role has that role. Of the others, the first is the shared file,
+    if training had one. One more can be the file of labels, once no needed file is missing.
+    """
+    trained = model.settings
+    known = trained.sources()
+    assigned = {name: path for name, path in files.items() if name in known}
+    strangers = [name for name in files if name not in known]
+    if SHARED in known and SHARED not in assigned and strangers:
+        assigned[SHARED] = files[strangers.pop(0)]
+    missing = [party for party in model.used if trained.role_of(party) not in assigned]
+    if LABELS in known and LABELS not in assigned and len(strangers) == 1 and not missing:
+        assigned[LABELS] = files[strangers.pop()]
+    if strangers:
+        raise UserError(
+            f'{files[strangers[0]]}: the model has no party "{strangers[0]}". Its parties are '
+            f"{', '.join(trained.parties)}. Say whose file this is: "
+            f"{(missing or trained.parties)[0]}={files[strangers[0]]}"
+        )
+    return assigned
+
+
+class _NewFiles:
+    """The files of one prediction. One that the model does not use can only supply labels."""
+
+    def __init__(self, model: Predictor, files: Mapping[str, Path], options: Options) -> None:
+        self._model, self._options, settings = model, options, model.settings
+        self._sources = {role: self._as_in_training(role, path) for role, path in files.items()}
+        self.notices: list[str] = []
+        wanted = {p: settings.role_of(p) for p in model.used if p not in options.without}
+        self._tables: dict[str, Table] = {}
+        for role in dict.fromkeys(role for role in wanted.values() if role in files):
+            self._read(role)
+        roles = {party: role for party, role in wanted.items() if role in self._tables}
+        model.require(roles, "a file")
+        if options.test_rows and (missing := [p for p in model.used if p not in roles]):
+            raise UserError(f"--test-rows needs a file from {', '.join(missing)}. Add it.")
+        self.rows = self._join()
+        self.given = new_rows.party_values(model, self._tables, roles, self.rows)
+
+    def _as_in_training(self, role: str, path: Path) -> TableFile:
+        trained, changes = self._model.settings, self._options.readings.get(role, {})
+        if "id" in changes and len(trained.id) != 1:
+            raise UserError("--id: renames an ID of one column. Name the columns as in training.")
+        try:
+            earlier = trained.sources()[role].model_dump()
+            return TableFile.model_validate({**earlier, **changes, "path": path})
+        except ValidationError as error:
+            raise flag_error(error) from None
+
+    def _read(self, role: str) -> None:
+        """A partner's file with no rows counts as missing."""
+        try:
+            self._tables |= read_tables(self._model.settings, {role: self._sources[role]})
+        except NoRows as error:
+            if role not in self._model.parties or new_rows.leading_roles(self._model, [role]):
+                raise
+            self.notices.append(f"Warning: {error}")
+
+    def _id_names(self, role: str) -> Sequence[str]:
+        return self._sources[role].id or self._model.settings.id
+
+    def _join(self) -> Join:
+        names = {role: self._id_names(role) for role in self._tables if self._model.settings.id}
+        rows = new_rows.joined(self._model, self._tables, names, self._options.similar_ids)
+        if not rows.ids:
+            files = " and ".join(table.source for table in self._tables.values())
+            raise UserError(f"No ID is in all of {files}. Spell the IDs alike.")
+        if self._options.test_rows:
+            return self._test_rows(rows)
+        for role, table in self._tables.items():
+            if lost := len(table) - rows.known(role).sum():
+                text = f"{lost:,} of its rows are not scored, since another file lacks their ID."
+                self.notices.append(f"{table.file_name}: {text}")
+        return rows
+
+    def _test_rows(self, rows: Join) -> Join:
+        wanted = json.loads(self._model.test_ids)
+        places = pd.Index(rows.ids).get_indexer(pd.Index(wanted))
+        if (absent := places < 0).any():
+            raise UserError(
+                f'{absent.sum():,} of the run\'s test rows, such as "{wanted[absent.argmax()]}", '
+                "are not in these files. Give the files that it was trained on."
+            )
+        return rows.take(np.sort(places))
+
+    def labels(self) -> Array:
+        """Each row's class or number, or NaN. A fault in the labels does not stop a prediction."""
+        labels = np.full(len(self.rows.ids), np.nan)
+        for role in sorted(self._sources, key=lambda role: role != LABELS):
+            try:
+                if (found := self._labelled_rows(role)) is None:
+                    continue
+                labels[found[0]], unknown = new_rows.labels_in(self._model, found[1])
+            except UserError as error:
+                if role in (LABELS, self._model.facts.label_holder):
+                    self.notices.append(f"The labels were not read: {error}")
+                continue
+            if len(unknown):
+                names = ", ".join(repr(name[:40]) for name in unknown.value_counts().index[:5])
+                self.notices.append(
+                    f"Warning: the model does not know the label of {counted(len(unknown), 'row')} "
+                    f"({names}), so those count in no score."
+                )
+            break
+        return labels
+
+    def _labelled_rows(self, role: str) -> tuple[Array, Table] | None:
+        """Which of the rows a file has, and those rows of it, if it has the label."""
+        settings, tables = self._model.settings, self._tables
+        table = (tables if role in tables else read_tables(settings, {role: self._sources[role]}))[
+            role
+        ]
+        if folded(settings.label) not in table.columns:
+            return None
+        if role in tables:
+            return self.rows.known(role), self.rows.rows_of(role, table)
+        alone = {role: table}
+        whole = join.by_position(alone)
+        if settings.id:
+            whole = join.by_id(alone, {role: self._id_names(role)}, [role], None)
+        found = pd.Index(whole.ids).get_indexer(pd.Index(self.rows.ids))
+        return found >= 0, table.take(whole.places[role][found[found >= 0]])
+
+
+def predict(model: Predictor, files: Mapping[str, Path], options: Options, out: Path) -> list[str]:
+    """Writes the predictions, and returns what there is to say about them. `files` are by role."""
+    selection, settings = model.selection, model.settings
+    output.require_writable(out, files.values(), selection.store)
+    model.require_parties(options.without, "--without")
+    model.require_parties(options.accept, "--accept")
+    threshold = model.threshold(options.threshold)
+    if options.test_rows:  # as the run was scored
+        threshold = options.threshold
+    new = _NewFiles(model, files, options)
+    answers = model.answer(new.given, as_trained=options.test_rows)
+    findings.refuse_broken(model, new.given, answers, options.accept)
+    scores = _about_scores(model, answers, threshold, new.labels()[answers.rows], options.test_rows)
+
+    answered = [
+        id.split(JOINT) for id, kept in zip(new.rows.ids, answers.rows, strict=True) if kept
+    ]
+    ids = pd.DataFrame(answered, columns=list(settings.id) or ["row"])
+    classes = (
+        typed_classes(model.classes) if output.keeps_types(out) else np.array(model.classes, object)
+    )
+    table = pd.concat([ids, pd.DataFrame(model.columns(answers, threshold, classes))], axis=1)
+    about_the_file = output.write(out, table, selection.store)
+
+    stand_ins = Counter(name for name in answers.models if name != selection.name)
+    return [
+        f"Run {selection.model.key}: {selection.title}.",
+        *new.notices,
+        *(
+            f"This model does not use {party}."
+            for party in model.parties
+            if party not in model.used
+        ),
+        *(f"The model {name} answered {counted(rows, 'row')}." for name, rows in stand_ins.items()),
+        *(f"Warning: {text}" for text in findings.warnings(model, new.given, answers)),
+        *_about_threshold(model, threshold, options.threshold is not None),
+        *scores,
+        *about_the_file,
+        f"Wrote {counted(len(ids), 'prediction')} to {out}",
+    ]
+
+
+def _about_threshold(model: Predictor, threshold: float | None, is_chosen: bool) -> list[str]:
+    if not (rare := model.facts.rare_class):
+        return []
+    name = model.classes[rare.code]
+    if threshold:
+        why = "" if is_chosen else ", its share of the training rows. --threshold sets another"
+        return [f'"{name}" is predicted from a probability of {threshold:.3g}{why}.']
+    seldom = (
+        f'"{name}" has {rare.share:.0%} of the training rows, so it is seldom the likeliest class. '
+        f"To predict it more often, give --threshold {rare.share:.2g}."
+    )
+    return [seldom] if rare.share < RARE else []
+
+
+def _about_scores(
+    model: Predictor, answers: Answers, threshold: float | None, labels: Array, test_rows: bool
+) -> list[str]:
+    known = ~np.isnan(labels)
+    if len(set(labels[known])) < 2:
+        return []
+    outputs = dict.fromkeys(("r2", "mae"), answers.outputs)
+    if model.classes:
+        guessed = np.eye(len(model.classes))[model.predicted_classes(answers, threshold)]
+        outputs = {"accuracy": guessed, "balanced_accuracy": guessed, "auc": answers.outputs}
+    truth = labels[known].astype(int if model.classes else float)
+    listed = ", ".join(
+        f"{SCORE_NAMES[name]} {scorer(name, values[known], truth)(np.ones(len(truth))):.4f}"
+        for name, values in outputs.items()
+    )
+    some = "" if known.all() else f", on the {known.sum():,} rows whose label it knows"
+    caution = "" if test_rows else " Rows that the model was trained on flatter it."
+    return [f"Against the labels in these files{some}: {listed}.{caution}"]

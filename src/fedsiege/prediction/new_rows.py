@@ -1,0 +1,56 @@
+"""Joins and reads new tables as training did, whether they came from files or from DataFrames."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from fedsiege.data.arrays import Array
+from fedsiege.prediction.predictor import PartyValues, Predictor
+from fedsiege.settings.table_files import Similar, folded
+from fedsiege.tables import join
+from fedsiege.tables.columns import Table
+from fedsiege.tables.join import Join
+from fedsiege.tables.readings import ValueReader
+
+
+def leading_roles(model: Predictor, roles: Sequence[str]) -> list[str]:
+    """Of these tables, those that must have a row for it to be scored."""
+    if model.settings.unmatched == "drop":
+        return list(roles)
+    return [role for role in roles if role == model.facts.label_holder]
+
+
+def joined(
+    model: Predictor,
+    tables: Mapping[str, Table],
+    id_names: Mapping[str, Sequence[str]] | None,
+    similar_ids: Similar | None,
+) -> Join:
+    """Without `id_names`, rows are matched by position."""
+    if not id_names:
+        return join.by_position(tables)
+    leading = leading_roles(model, list(tables))
+    return join.by_id(tables, id_names, leading, similar_ids or model.settings.similar_ids)
+
+
+def party_values(
+    model: Predictor, tables: Mapping[str, Table], roles: Mapping[str, str], rows: Join
+) -> dict[str, PartyValues]:
+    """`roles` says which of the tables holds each party's columns."""
+    given = {}
+    for party, role in roles.items():
+        values = model.encoders[party].read(rows.rows_of(role, tables[role]))
+        given[party] = PartyValues(tables[role].file_name, rows.known(role), values)
+    return given
+
+
+def labels_in(model: Predictor, table: Table) -> tuple[Array, "pd.Series[str]"]:
+    """Each row's class or number, or NaN, and the labels that are none of the model's classes."""
+    key = folded(model.settings.label)
+    values = ValueReader(table).read(key, model.facts.label_reading)
+    text = table.columns[key].text
+    if not model.classes:
+        return values, text[:0]
+    codes = model.class_codes(values)
+    return np.where(codes < 0, np.nan, codes), text[(codes < 0) & (values != "")]

@@ -1,0 +1,105 @@
+"""Writes predictions in the format that the suffix names, and overwrites nothing of the user's."""
+
+import io
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+
+from fedsiege.errors import UserError
+from fedsiege.prediction.predictor import PREDICTION
+from fedsiege.report.formats import csv_bytes, starts_like_a_formula
+from fedsiege.settings.table_files import COMPRESSED, OTHER_FORMATS, PARQUET, TableFile
+from fedsiege.store import manifest
+from fedsiege.store.files import write_atomically
+from fedsiege.store.store import Store
+from fedsiege.tables import files
+
+WORKBOOK = ".xlsx"
+
+
+def _receipt(store: Store, content: bytes) -> Path:
+    """The store remembers which predictions were written, by an empty file for each."""
+    return store.root / "predictions" / manifest.content_id(content)
+
+
+def require_writable(out: Path, inputs: Iterable[Path], store: Store) -> None:
+    if out.suffix.lower() in (*OTHER_FORMATS, *COMPRESSED, ".xlsm"):
+        raise UserError(f"{out}: predictions are written as .csv, .tsv, .parquet or .xlsx.")
+    manifest.refuse_inputs(inputs, [out])
+    if out.exists() and not _holds_predictions(out, store):
+        raise UserError(f"{out}: exists, and holds no predictions. Choose another --out.")
+
+
+def _holds_predictions(file: Path, store: Store) -> bool:
+    with suppress(UserError, OSError):
+        if _receipt(store, file.read_bytes()).exists():
+            return True
+        keys = files.read(TableFile(path=file), [PREDICTION]).columns
+        return PREDICTION in keys and any(
+            k == "model" or k.startswith("probability ") for k in keys
+        )
+    return False
+
+
+def keeps_types(out: Path) -> bool:
+    return out.suffix.lower() in (*PARQUET, WORKBOOK)
+
+
+def write(out: Path, table: pd.DataFrame, store: Store) -> list[str]:
+    """Returns what the user should know. Earlier predictions are replaced only if unedited."""
+    content, lines = _content(out, table), []
+    if not keeps_types(out) and (example := _first_formula(table)):
+        lines.append(
+            f"Text such as {example!r} has an apostrophe in front, so that no spreadsheet runs it "
+            "as a formula. To keep it exact, write a .parquet or an .xlsx file."
+        )
+    earlier = out.read_bytes() if out.is_file() else content
+    if earlier != content and not _receipt(store, earlier).exists():
+        kept = manifest.set_aside(out)
+        lines.append(f"{out} was edited or came from other results, so it is now {kept}")
+    write_atomically(out, content, private=True)
+    with suppress(OSError, UserError):  # a store may be someone else's
+        write_atomically(_receipt(store, content), b"")
+    return lines
+
+
+def _first_formula(table: pd.DataFrame) -> str | None:
+    for _, column in table.select_dtypes(exclude=["number", "bool"]).items():
+        if found := next(filter(starts_like_a_formula, column.unique()), None):
+            return str(found)
+    return None
+
+
+def _content(out: Path, table: pd.DataFrame) -> bytes:
+    suffix = out.suffix.lower()
+    if suffix == WORKBOOK:
+        return _workbook(out, table)
+    if suffix not in PARQUET:
+        return csv_bytes(table, separator="\t" if suffix == ".tsv" else ",")
+    if table.columns.has_duplicates:
+        repeated = table.columns[table.columns.duplicated()][0]
+        raise UserError(f'{out}: Parquet cannot hold two columns named "{repeated}". Write CSV.')
+    return table.to_parquet(index=False)
+
+
+def _workbook(out: Path, table: pd.DataFrame) -> bytes:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    rows = [tuple(table.columns), *table.itertuples(index=False, name=None)]
+    texts = {value for row in rows for value in row if isinstance(value, str)}
+    if illegal := next(filter(ILLEGAL_CHARACTERS_RE.search, texts), None):
+        raise UserError(f"{out}: a workbook cannot hold the text {illegal!r}. Write Parquet.")
+    book, content = Workbook(write_only=True), io.BytesIO()
+    sheet = book.create_sheet("predictions")
+    for row in rows:
+        cells = [WriteOnlyCell(sheet, value) for value in row]
+        for cell in cells:
+            if isinstance(cell.value, str):
+                cell.data_type = "s"  # or text that starts with "=" would be a formula
+        sheet.append(cells)
+    book.save(content)
+    return content.getvalue()

@@ -1,0 +1,225 @@
+"""Answers new rows: each by the largest stored model whose parties all have it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax
+
+from fedsiege.data.arrays import Array
+from fedsiege.errors import UserError, suggest
+from fedsiege.prediction.scorer import Scorer
+from fedsiege.prediction.selection import Selection
+from fedsiege.tables import drift
+from fedsiege.tables.categories import CategoryIndex, categories
+from fedsiege.tables.encoder import widened
+from fedsiege.tables.readings import Values
+from fedsiege.tables.routing import NOBODY, route
+
+PREDICTION = "prediction"
+
+
+@dataclass(frozen=True)
+class PartyValues:
+    """What one party has of the rows to score."""
+
+    source: str
+    """Its file or frame, for messages."""
+    known: Array
+    """Which of the rows it has."""
+    values: Values
+    """For those rows."""
+
+
+@dataclass(frozen=True)
+class Answers:
+    rows: Array
+    """Which of the rows were answered."""
+    outputs: Array
+    """For those, log-probabilities [row, class] or numbers in the label's unit, [row, 1]."""
+    models: Array
+    """The name of the model that answered each."""
+    changes: dict[str, list[drift.Change]]
+    """By party, the columns that are unlike the training rows."""
+    strange: list[str]
+    """The parties whose rows as a whole look strange to `audit`."""
+    unprotected: list[str]
+    """The stand-ins that answered, although they lack the label protection of the main model."""
+
+
+class Predictor:
+    """It changes nothing of its own in answering, so threads can share it."""
+
+    def __init__(self, selection: Selection, code: Sequence[Path]) -> None:
+        self.selection = selection
+        record, arrays = selection.store.read(selection.model.partition)
+        self.settings, self.partition, self.facts = (
+            record.tables,
+            record.partition,
+            record.table_facts,
+        )
+        self.parties, self.classes = self.settings.parties, self.partition.classes
+        self.encoders = {party: self.facts.parties[party].encoder for party in self.parties}
+        self.test_ids = arrays["test/ids"].tobytes()
+        self._drift_checks = {party: self._drift_check(party, arrays) for party in self.parties}
+        self._class_index = CategoryIndex(categories(pd.Series(self.classes, dtype="str")).tolist())
+        self.main = Scorer(selection.store, selection.model, code)
+        others = (Scorer(selection.store, model, code) for model in selection.stand_ins)
+        self.scorers = [self.main, *(s for s in others if (s.uses <= self.main.uses).all())]
+        self._uses = np.array([scorer.uses for scorer in self.scorers])
+        self.used = self.parties_of(self.main)
+
+    def _drift_check(self, party: str, arrays: Mapping[str, Array]) -> drift.DriftCheck:
+        features = arrays[f"train/party{self.parties.index(party)}"]
+        if self.facts.parties[party].rows_kept < self.facts.labelled_rows:
+            features = features[features[:, -1] == 0]  # the others mark a row that it lacks
+        columns = sum(len(encoder.columns) for encoder in self.encoders.values())
+        return drift.DriftCheck(self.encoders[party], features, self.facts.rows_per_entity, columns)
+
+    def parties_of(self, scorer: Scorer) -> list[str]:
+        return [party for party, uses in zip(self.parties, scorer.uses, strict=True) if uses]
+
+    def require_parties(self, names: Collection[str], argument: str) -> None:
+        for name in names:
+            if name not in self.parties:
+                hint = suggest(name, self.parties)
+                raise UserError(f'{argument}: the model has no party "{name}". {hint}')
+
+    def scorer_for(self, parties: Collection[str]) -> Scorer | None:
+        """The largest model that can do with these parties."""
+        holder = self.facts.label_holder
+        if holder in self.used and holder not in parties:
+            return None
+        chosen = route(np.array([[party in parties for party in self.parties]]), self._uses)[0]
+        return None if chosen == NOBODY else self.scorers[chosen]
+
+    def require(self, parties: Collection[str], what: str) -> Scorer:
+        """`what` is the kind of input that a missing party would have to give."""
+        if scorer := self.scorer_for(parties):
+            return scorer
+        missing = [party for party in self.used if party not in parties]
+        needed = (
+            self.facts.label_holder if self.facts.label_holder in missing else ", ".join(missing)
+        )
+        raise UserError(
+            f"The model needs {what} from {needed}, and no stored model stands in. Add it, or "
+            "choose another defense."
+        )
+
+    def name_of(self, scorer: Scorer) -> str:
+        if scorer is self.main:
+            return self.selection.name
+        if scorer.stored.protection:
+            return scorer.stored.name
+        return f"without {'+'.join(scorer.stored.absent)}"
+
+    def reveals_labels(self, scorer: Scorer) -> bool:
+        """Whether a partner took part in its training with no label protection."""
+        partners = set(scorer.stored.present) - {self.facts.label_holder}
+        return bool(partners) and not scorer.stored.protection
+
+    def answer(self, given: Mapping[str, PartyValues], as_trained: bool = False) -> Answers:
+        """With `as_trained`, the main model answers every row, as it did its test rows."""
+        chosen, features = self._route(given), self._features(given)
+        if as_trained:
+            chosen = np.zeros_like(chosen)
+        answered, acts = chosen != NOBODY, self.selection.acts_on_checks
+        outputs, strange, unprotected = np.zeros((len(chosen), len(self.classes) or 1)), [], []
+        for model in np.unique(chosen[answered]):
+            scorer, rows = self.scorers[model], chosen == model
+            outputs[rows], suspects = scorer.answer([of_party[rows] for of_party in features], acts)
+            strange += [self.parties[party] for party in np.flatnonzero(suspects)]
+            if self.main.stored.protection and self.reveals_labels(scorer):
+                unprotected.append(self.name_of(scorer))
+        names = np.array([self.name_of(scorer) for scorer in self.scorers], object)
+        return Answers(
+            rows=answered,
+            outputs=self._in_units(outputs[answered]),
+            models=names[chosen[answered]],
+            changes={} if as_trained else self._changes(given, chosen),
+            strange=list(dict.fromkeys(strange)),
+            unprotected=unprotected,
+        )
+
+    def observe(self, given: Mapping[str, PartyValues], labels: Array) -> None:
+        """The main model learns from the labels of the rows that it answers."""
+        rows = self._route(given) == 0
+        self.main.observe([of_party[rows] for of_party in self._features(given)], labels[rows])
+
+    def _changes(
+        self, given: Mapping[str, PartyValues], chosen: Array
+    ) -> dict[str, list[drift.Change]]:
+        """Only the rows for which a party is used can do harm."""
+        found = {}
+        for party, rows in given.items():
+            is_used = (self._uses[chosen, self.parties.index(party)] & (chosen != NOBODY))[
+                rows.known
+            ]
+            values = {key: column[is_used] for key, column in rows.values.items()}
+            if changes := self._drift_checks[party].changes(values):
+                found[party] = changes
+        return found
+
+    def _route(self, given: Mapping[str, PartyValues]) -> Array:
+        """Each row's model. A partner's row of nothing but blanks counts as missing, if it can."""
+        count = len(next(iter(given.values())).known)
+        known = np.zeros((count, len(self.parties)), bool)
+        filled = known.copy()
+        for party, rows in given.items():
+            place = self.parties.index(party)
+            known[:, place] = filled[:, place] = rows.known
+            if party != self.facts.label_holder:
+                filled[rows.known, place] = ~drift.empty_rows(self.encoders[party], rows.values)
+        chosen = route(filled, self._uses)
+        return np.where(chosen == NOBODY, route(known, self._uses), chosen)
+
+    def _features(self, given: Mapping[str, PartyValues]) -> list[Array]:
+        count, features = len(next(iter(given.values())).known), []
+        for party, width in zip(self.parties, self.partition.widths, strict=True):
+            if rows := given.get(party):
+                features.append(
+                    widened(self.encoders[party].encode(rows.values), rows.known, width)
+                )
+            else:
+                features.append(np.zeros((count, width), np.float32))
+        return features
+
+    def _in_units(self, outputs: Array) -> Array:
+        if target := self.partition.target:
+            return np.asarray(outputs * target.scale + target.mean)
+        return np.asarray(log_softmax(outputs, axis=1))
+
+    def class_codes(self, labels: Array) -> Array:
+        """The class of each label that was read as a category, or -1."""
+        return self._class_index.places(labels)
+
+    def threshold(self, wanted: float | None) -> float | None:
+        """The probability from which the rarer class is predicted. None takes the likeliest."""
+        rare = self.facts.rare_class
+        if wanted is None:
+            return rare.threshold if rare else None
+        if not (rare and 0 < wanted < 1):
+            raise UserError("threshold: needs two classes, and a number between 0 and 1.")
+        return wanted
+
+    def predicted_classes(self, answers: Answers, threshold: float | None) -> Array:
+        if threshold and (rare := self.facts.rare_class):
+            return np.where(
+                np.exp(answers.outputs[:, rare.code]) >= threshold, rare.code, 1 - rare.code
+            )
+        return np.asarray(answers.outputs.argmax(axis=1))
+
+    def columns(
+        self, answers: Answers, threshold: float | None, classes: Array
+    ) -> dict[str, Array]:
+        """The prediction, each class's probability and the model. `classes` are the values."""
+        if not self.classes:
+            return {PREDICTION: answers.outputs[:, 0], "model": answers.models}
+        probabilities = zip(self.classes, np.exp(answers.outputs).T, strict=True)
+        return {
+            PREDICTION: classes[self.predicted_classes(answers, threshold)],
+            **{f"probability_{name}": column for name, column in probabilities},
+            "model": answers.models,
+        }

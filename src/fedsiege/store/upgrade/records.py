@@ -1,0 +1,154 @@
+"""Brings the record of a stored node into today's form."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
+
+from fedsiege.settings.table_files import LABELS, PARQUET, WORKBOOKS, folded
+
+Fields = dict[str, Any]
+
+_OLD_TABLE_DEFAULTS = {
+    "unmatched": "drop",
+    "features": "plain",
+    "similar_labels": "different",
+    "independent_rows": True,
+}
+_FINDINGS = {
+    "its embeddings of the same rows changed": "changed_in_training",
+    "its replay": "replay_differs",
+    "its embeddings of held-out rows": "shifted_when_held_out",
+    "it points away": "misleads",
+    "its embeddings in use": "shifted_in_use",
+    "in use it stopped": "dissents",
+    "consistent, but": "uninformative",
+    "consistent, and": "informative",
+}
+"""By how the audit's sentence starts."""
+_REASONS = {
+    "is excluded": "excluded",
+    "is empty": "empty",
+    "is constant": "constant",
+    "is free text": "text",
+    "looks like an ID": "id",
+    "holds dates that could be": "open_date_order",
+    "holds dates": "dates",
+}
+"""By how the sentence on a column that is left out goes on."""
+
+
+def seals_its_record(format: int) -> bool:
+    """Whether a checksum covers the record, and so the scores, as well as the tensors."""
+    return format > 1
+
+
+def upgraded(fields: Fields, file: Path) -> Fields:
+    """`fields` are those of the record in `file`. Its `format` stays as it was stored."""
+    if fields["format"] > 2:
+        return fields
+    settings, result = fields["settings"], fields["result"]
+    if settings.get("dataset", {}).get("name") == "tables":
+        settings["dataset"] = _OLD_TABLE_DEFAULTS | settings["dataset"]
+    if fields["task"] == "data.join_tables":
+        fields["result"] = _partition(settings, result, file)
+    if fields["task"] == "vertical.train":
+        defense = settings["defense"]
+        if defense.get("combine", defense)["name"] == "audit":
+            for verdict in (*result.get("verdicts", ()), *result.get("attacked_verdicts", ())):
+                verdict["evidence"] = _evidence(verdict["evidence"])
+    return fields
+
+
+def _starting(sentence: str, meanings: Mapping[str, str]) -> str:
+    return [meaning for start, meaning in meanings.items() if sentence.startswith(start)][0]  # noqa: RUF015
+
+
+def _evidence(sentence: str) -> Fields:
+    number = re.search(r"\((?:t = )?(\S+?)(?: of 1)?\)$", sentence)
+    return {"finding": _starting(sentence, _FINDINGS), "value": number and float(number[1])}
+
+
+def _partition(settings: Fields, old: Fields, file: Path) -> Fields:
+    """A study with only the settings of format 1 stored few facts, and had no threshold."""
+    dataset, has_all_facts = settings["dataset"], "widths" in old
+    files = {line["party"]: line for line in old["summary"]}
+    parties = {party: _party(party, files[party], old) for party in old["encodings"]}
+    widths = [sum(len(column["mean"]) for column in each) for each in old["encodings"].values()]
+    table = {
+        "parties": parties,
+        "label_holder": old.get("label_holder"),
+        "label_file": files.get("(labels)") if dataset.get(LABELS) else None,
+        "label_reading": {"kind": "category" if old["classes"] else "number"},
+        "labelled_rows": old.get("labelled_rows") or sum(old["rows"].values()),
+        "class_rows": old.get("class_rows", []),
+        "rare_class": _rare_class(file, has_all_facts) if len(old["classes"]) == 2 else None,
+        "tested_from": old.get("tested_from"),
+        "notices": [{"kind": "sentence", "text": text} for text in old["notices"]],
+    }
+    kept = ("classes", "target", "origin", "input_range", "rows", "majority")
+    return {name: old[name] for name in kept if name in old} | {
+        "widths": old.get("widths", widths),
+        "few_runs": bool(
+            settings.get("whole") or (dataset.get("folds") and dataset.get("group_by"))
+        ),
+        "table": table,
+    }
+
+
+def _rare_class(file: Path, has_threshold: bool) -> Fields:
+    with safe_open(file, "numpy") as stored:
+        share_of_1 = float(stored.get_tensor("train/labels").mean())
+    code, share = (1, share_of_1) if share_of_1 <= 0.5 else (0, 1 - share_of_1)
+    threshold = share if has_threshold and share < 0.2 else None
+    return {"code": code, "share": share, "threshold": threshold}
+
+
+def _party(party: str, counts: Fields, old: Fields) -> Fields:
+    file = counts["file"]
+    described = [line for line in old.get("columns", ()) if line["party"] == party]
+    spellings = {folded(line["column"]): line["column"] for line in described}
+    columns = [_column(column, spellings, file) for column in old["encodings"][party]]
+    left_out = [
+        {"file": file, "column": line["column"], **_why_left_out(line["read_as"])}
+        for line in described
+        if line["read_as"].startswith("left out")
+    ]
+    giveaways = [
+        {
+            "file": file,
+            "column": None if column == "whether it has a row" else column,
+            "score": score,
+            "regression": not old["classes"],
+        }
+        for column, score in old.get("leaks", {}).get(party, {}).items()
+    ]
+    return counts | {
+        "encoder": {"columns": columns, "input_range": old["input_range"]},
+        "header": list(spellings.values()) or [column["name"] for column in columns],
+        "left_out": left_out,
+        "giveaways": giveaways,
+    }
+
+
+def _why_left_out(words: str) -> Fields:
+    formats = re.search(r"could be (.+) or (.+) \(say", words)
+    reason = _starting(words.removeprefix("left out: it "), _REASONS)
+    return {"reason": reason, "formats": list(formats.groups()) if formats else []}
+
+
+def _column(old: Fields, spellings: Mapping[str, str], file: str) -> Fields:
+    """Dates were read in UTC. Every cell was read as text, which could change a typed number."""
+    reading = old.get("reading") or {"kind": "category" if old["median"] is None else "number"}
+    suffix = Path(file).suffix.lower()
+    if "reading" in old:
+        as_text = suffix in (*WORKBOOKS, *PARQUET) and reading["decimal"] == ","
+    else:
+        as_text = suffix in WORKBOOKS
+    return old | {
+        "name": spellings.get(old["name"], old["name"]),
+        "median": old["median"] or 0.0,
+        "reading": reading | {"utc": True, "numbers_as_text": as_text},
+    }

@@ -1,0 +1,162 @@
+"""Reads CSV and its relatives. All of their cells are text."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fedsiege.errors import UserError
+from fedsiege.settings.table_files import TableFile, table_name
+from fedsiege.tables import limits
+from fedsiege.tables.columns import Column, Table
+from fedsiege.tables.headers import HEAD_ROWS, Line, find_header
+
+SEPARATORS = ",;\t|"
+HEAD_LETTERS = 2_000_000
+CELLS_AT_A_TIME = 500_000
+"""Cells are packed in batches, since as Python's strings they take ten times the memory."""
+
+
+def read(path: Path, content: bytes, file: TableFile, anchors: Sequence[str]) -> Table:
+    text = _decoded(path, content, file.encoding)
+    if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # as Excel writes it
+        text = text[hint.end() :]
+    separator = file.separator or (hint[1] if hint else _likeliest_separator(text))
+    encoded = text.encode(errors="replace")
+    head = list(islice(_rows(path, encoded, separator), HEAD_ROWS + (file.header_row or 0)))
+    header_line, header = find_header(path, head, file, anchors)
+    limits.require_shape(path, _count_rows(encoded, header_line, len(header)), len(header))
+    body = _under_header(path, _rows(path, encoded, separator), header_line, header)
+    table = _packed(path, header, body)
+    return table if separator == "," else replace(table, likely_decimal=None)
+
+
+def _decoded(path: Path, content: bytes, encoding: str) -> str:
+    cure = (
+        "Save it as CSV in UTF-8, or set encoding for this file, such as "
+        f"--encoding {table_name(path)}=cp1252. Windows also writes utf-16."
+    )
+    try:
+        text = content.decode(encoding).removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise UserError(f"{path}: is not {encoding} text ({error}). {cure}") from None
+    if "\0" in text:
+        raise UserError(f"{path}: is not {encoding} text (it holds zero bytes). {cure}")
+    return text
+
+
+def _likeliest_separator(text: str) -> str:
+    """The one that gives the most rows the same width."""
+
+    def regularity(separator: str) -> tuple[int, int]:
+        lines = io.StringIO(text[:HEAD_LETTERS], newline="")
+        widths = Counter[int]()
+        try:
+            for row in islice(csv.reader(lines, delimiter=separator), HEAD_ROWS):
+                if len(row) > 1 and any(row):
+                    widths[len(row)] += 1
+        except csv.Error:  # reading the file reports it
+            pass
+        return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
+
+    return max(SEPARATORS, key=regularity)
+
+
+def _count_rows(encoded: bytes, header_line: int, width: int) -> int:
+    """The filled rows under the header, counted without parsing them."""
+    letters = np.frombuffer(encoded, np.uint8)
+    line_end = "\n" if b"\n" in encoded[:HEAD_LETTERS] else "\r"
+    ends = np.append(np.flatnonzero(letters == ord(line_end)), len(letters))[header_line - 1 :]
+    if b'"' in encoded:
+        quotes = np.flatnonzero(letters == ord('"'))
+        ends = ends[np.searchsorted(quotes, ends) % 2 == 0]  # the others lie inside a cell
+    return int((np.diff(ends) > width + 1).sum())
+
+
+def _rows(path: Path, encoded: bytes, separator: str) -> Iterator[Line]:
+    """The rows that are not blank."""
+    lines = io.TextIOWrapper(io.BytesIO(encoded), "utf-8", newline="")
+    try:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    except ValueError:
+        raise UserError(f"{path}: {separator!r} cannot be the separator. Set another.") from None
+    start = 1
+    try:
+        for cells in reader:
+            if reader.line_num > start and _swallows_rows(cells, separator):
+                raise _open_quote(path, start)
+            if any(map(str.strip, cells)):
+                yield start, cells
+            start = reader.line_num + 1
+    except csv.Error:  # a cell grew past the module's limit
+        raise _open_quote(path, start) from None
+
+
+def _open_quote(path: Path, line: int) -> UserError:
+    return UserError(
+        f"{path}, line {line}: a quote opens here and is not closed, so the lines after it would "
+        'become one cell. Remove the quote, or write the cell in quotes and its own quote as "".'
+    )
+
+
+def _swallows_rows(cells: Sequence[str], separator: str) -> bool:
+    """Whether the further lines of a row that spans several look like rows themselves.
+
+    A cell may hold line breaks, as an address does. Its lines do not have all of a row's fields.
+    """
+    first, *further = (line.split(separator) for line in separator.join(cells).splitlines())
+    further = [fields for fields in further if any(fields)]
+    alike = [
+        len(fields) >= max(2, len(cells)) and _has_digit(fields[0]) == _has_digit(first[0])
+        for fields in further
+    ]
+    return len(first) >= len(cells) and 2 * sum(alike) > len(further)
+
+
+def _has_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
+
+
+def _under_header(
+    path: Path, rows: Iterable[Line], header_line: int, header: list[str]
+) -> Iterator[Line]:
+    """Each with the header's width. The header itself can recur, as in stacked exports."""
+    width = len(header)
+    named = max(place for place, name in enumerate(header, 1) if name.strip())
+    for line, cells in rows:
+        if line <= header_line or cells == header:
+            continue
+        if len(cells) != width:
+            if len(cells) < named or any(map(str.strip, cells[width:])):
+                raise UserError(
+                    f"{path}, line {line}: has {len(cells)} fields, and the header (line "
+                    f"{header_line}) has {width}. Remove notes, quote values that hold the "
+                    "separator, or set separator or header_row."
+                )
+            cells = (cells + [""] * width)[:width]
+        yield line, cells
+
+
+def _packed(path: Path, header: list[str], body: Iterator[Line]) -> Table:
+    lines: list[int] = []
+    chunks: list[list[pa.Array]] = [[] for _ in header]
+    while batch := list(islice(body, CELLS_AT_A_TIME // len(header))):
+        lines += [line for line, _ in batch]
+        limits.require_shape(path, len(lines), len(header))
+        by_column = zip(*(cells for _, cells in batch), strict=True)
+        for column_chunks, texts in zip(chunks, by_column, strict=True):
+            column_chunks.append(pa.array(texts, pa.large_string()))
+    index = pd.Index(lines, dtype=int)
+    columns = (
+        Column.of(name, pd.Series(pa.chunked_array(texts, pa.large_string()), index, "str"))
+        for name, texts in zip(header, chunks, strict=True)
+    )
+    return Table.of(str(path), columns, index)

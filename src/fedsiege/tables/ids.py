@@ -1,0 +1,84 @@
+"""A table's IDs, and which IDs differ only in their spelling."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from fedsiege.errors import UserError
+from fedsiege.settings.table_files import table_name
+from fedsiege.tables.categories import without_accents
+from fedsiege.tables.columns import Column, Table
+
+JOINT = "\x1f"
+"""Stands between the parts of an ID of several columns."""
+GARBLED = re.compile("[ÂÃÄÅÐÑ][^\x00-\x7fÀ-ÿ]")
+"""What the two bytes of a letter in UTF-8 become in Windows' encoding."""
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
+
+
+def shown(id: str) -> str:
+    return '"' + id.replace(JOINT, ", ")[:60] + '"'
+
+
+def id_columns(table: Table, names: Sequence[str]) -> list[Column]:
+    cure = f"A file can have its own name for the ID: --id {table_name(table.source)}=COLUMN."
+    return [table.require(name, "the ID", cure) for name in names]
+
+
+def id_texts(table: Table, column: Column) -> list[str]:
+    """One part of each row's ID, in one Unicode form."""
+    texts = [unicodedata.normalize("NFC", text) for text in column.text.tolist()]
+    if "" in texts:
+        raise UserError(
+            f"{table.place(column, table.lines[texts.index('')])}: the ID is blank "
+            f"({texts.count(''):,} in all). Fill it in, or remove the row if it is a total "
+            "or a note."
+        )
+    if (row := _first_rounded(column, texts)) is not None:
+        raise UserError(
+            f"{table.place(column, table.lines[row])}: a spreadsheet or a type for fractions has "
+            f"rounded the ID to {shown(texts[row])}. Export that column as text."
+        )
+    return texts
+
+
+def _first_rounded(column: Column, texts: Sequence[str]) -> int | None:
+    """A float holds every whole number only up to a size."""
+    if column.cells.dtype.kind == "f":
+        exact = 2**53 if column.cells.dtype.itemsize == 8 else 2**24  # type: ignore[union-attr]
+        rounded = abs(column.numbers) > exact
+    else:
+        rounded = np.array(["E" in text and bool(_ROUNDED.fullmatch(text)) for text in texts])
+    return int(rounded.argmax()) if rounded.any() else None
+
+
+def require_unique(table: Table, columns: Sequence[Column], ids: list[str]) -> None:
+    if len(set(ids)) == len(ids):
+        return
+    repeated = [id for id, count in Counter(ids).items() if count > 1]
+    first = ids.index(repeated[0])
+    lines = f"{table.lines[first]} and {table.lines[ids.index(repeated[0], first + 1)]}"
+    subject = f"{len(repeated):,} IDs" if repeated[1:] else "1 ID"
+    raise UserError(
+        f'{table.source}: {subject} in column "{", ".join(column.name for column in columns)}" '
+        f"{'occur' if repeated[1:] else 'occurs'} more than once (first: {shown(repeated[0])}, "
+        f"{table.counts}s {lines}). Give each party one row per ID."
+    )
+
+
+def loosely(id: str) -> str:
+    """The ID without letter case, accents, punctuation and leading zeros."""
+    if GARBLED.search(id):
+        with suppress(UnicodeError):
+            id = id.encode("cp1252").decode()
+    return JOINT.join(_loose_part(part) for part in id.split(JOINT))
+
+
+def _loose_part(part: str) -> str:
+    whole = re.sub(r"[.,]0{1,2}$", "", without_accents(part).casefold())
+    letters_and_digits = re.sub(r"[\W_]", "", whole)
+    return re.sub(r"(?<!\d)0+(?=\d)", "", letters_and_digits) or part

@@ -1,0 +1,210 @@
+"""The one join: matches the rows of several tables by ID or by position, or refuses to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+
+from fedsiege.data.arrays import Array
+from fedsiege.errors import UserError
+from fedsiege.settings.table_files import Similar, folded
+from fedsiege.tables.categories import FEW
+from fedsiege.tables.columns import Column, Table
+from fedsiege.tables.ids import (
+    GARBLED,
+    JOINT,
+    id_columns,
+    id_texts,
+    loosely,
+    require_unique,
+    shown,
+)
+
+SHARED_IDS = 0.9
+"""Two columns of unique values that share this much of them hold the same IDs."""
+
+
+@dataclass(frozen=True)
+class Join:
+    ids: list[str]
+    """In an order that the files' own does not change. Without IDs, the row numbers."""
+    places: dict[str, Array]
+    """For each table, the place of each of those rows in it, or -1."""
+
+    def known(self, role: str) -> Array:
+        """Which of the rows a table has."""
+        return self.places[role] >= 0
+
+    def rows_of(self, role: str, table: Table) -> Table:
+        """Those rows of the table, in the join's order."""
+        return table.take(self.places[role][self.known(role)])
+
+    def in_order_of(self, roles: Sequence[str]) -> "Join":
+        """The first of these tables' rows in its order, then the rest of the next, and so on."""
+        last = len(self.ids) + max(self.places[role].max(initial=0) for role in roles)
+        ranks = [np.where(self.known(role), self.places[role], last) for role in reversed(roles)]
+        return self.take(np.lexsort(ranks))
+
+    def take(self, rows: Array) -> "Join":
+        places = {role: all_places[rows] for role, all_places in self.places.items()}
+        return Join([self.ids[row] for row in rows], places)
+
+
+def by_id(
+    tables: Mapping[str, Table],
+    names: Mapping[str, Sequence[str]],
+    leading: Sequence[str],
+    similar: Similar | None,
+) -> Join:
+    """Keeps the rows that every `leading` table has, or without one, those that any table has.
+
+    `names` has each table's ID columns. `similar` says what IDs are that differ only in spelling.
+    """
+    columns = {role: id_columns(table, names[role]) for role, table in tables.items()}
+    parts = {role: [id_texts(tables[role], c) for c in columns[role]] for role in tables}
+    spelled = {role: _joined(parts[role]) for role in tables}
+    keys = _keys(columns, parts)
+    if similar == "same":
+        keys = {role: [loosely(key) for key in keys[role]] for role in tables}
+    for role, table in tables.items():
+        require_unique(table, columns[role], keys[role])
+    place_of = {role: {key: place for place, key in enumerate(keys[role])} for role in tables}
+    first, *others = dict.fromkeys([*leading, *tables])
+    if similar is None:
+        for other in others:
+            _refuse_lookalikes([tables[first], tables[other]], place_of[first], place_of[other])
+    spelling_of: dict[str, str] = {}
+    for role in [first] if leading else reversed([first, *others]):
+        spelling_of.update(zip(keys[role], spelled[role], strict=True))
+    kept = [key for key in spelling_of if all(key in place_of[role] for role in leading)]
+    kept.sort(key=spelling_of.__getitem__)
+    places = {role: np.array([place_of[role].get(key, -1) for key in kept], int) for role in tables}
+    return Join([spelling_of[key] for key in kept], places)
+
+
+def _joined(parts: Sequence[list[str]]) -> list[str]:
+    return [JOINT.join(id) for id in zip(*parts, strict=True)] if parts[1:] else parts[0]
+
+
+def _keys(
+    columns: Mapping[str, Sequence[Column]], parts: Mapping[str, list[list[str]]]
+) -> dict[str, list[str]]:
+    """The IDs as they are compared.
+
+    They are text, so "007" is not "7". But a cell that is stored as the number 7 cannot have
+    leading zeros, so it matches either, in a table that does not hold both.
+    """
+    is_typed = [
+        any(not column.is_text and not np.isnan(column.numbers).all() for column in each_table)
+        for each_table in zip(*columns.values(), strict=True)
+    ]
+    keys = {}
+    for role, texts in parts.items():
+        keys[role] = _joined(texts)
+        if any(is_typed):
+            each = zip(texts, is_typed, strict=True)
+            by_value = _joined([_without_zeros(part) if typed else part for part, typed in each])
+            if len(set(by_value)) == len(by_value):
+                keys[role] = by_value
+    return keys
+
+
+def _without_zeros(texts: list[str]) -> list[str]:
+    return [(text.lstrip("0") or "0") if text.isdecimal() else text for text in texts]
+
+
+def _refuse_lookalikes(
+    pair: Sequence[Table], ours: Mapping[str, int], theirs: Mapping[str, int]
+) -> None:
+    only_ours, only_theirs = ours.keys() - theirs.keys(), theirs.keys() - ours.keys()
+    if not (only_ours and only_theirs):
+        return
+    our_spelling = {loosely(id): id for id in sorted(only_ours)}
+    their_spelling = {loosely(id): id for id in sorted(only_theirs)}
+    alike = sorted(our_spelling.keys() & their_spelling.keys())
+    # Where one table tells as many such IDs apart itself, the spelling is part of the ID.
+    if not alike or any(
+        len(ids) - len({*map(loosely, ids)}) >= len(alike) for ids in (ours, theirs)
+    ):
+        return
+    examples = list(zip(pair, (our_spelling[alike[0]], their_spelling[alike[0]]), strict=True))
+    named = " and ".join(f"{shown(id)} in {table.source}" for table, id in examples)
+    cure = (
+        "If such IDs name the same entity, add --similar-ids same. If they do not, add "
+        "--similar-ids different. In a study file and in Python, that is similar_ids."
+    )
+    for table, id in examples:
+        if GARBLED.search(id):
+            cure = (
+                f"{table.file_name} looks like UTF-8 that was read as something else. Give each "
+                "file its own encoding (--encoding NAME=cp1252)."
+            )
+    raise UserError(
+        f"Rows would be lost, since {len(alike):,} of the IDs differ between two files only in "
+        f"punctuation, letter case, accents or leading zeros, such as {named}. {cure}"
+    )
+
+
+def by_position(tables: Mapping[str, Table]) -> Join:
+    counts = {len(table) for table in tables.values()}
+    if len(counts) > 1:
+        sizes = ", ".join(f"{table.source} has {len(table):,}" for table in tables.values())
+        raise UserError(
+            f"Rows are matched by position, but their numbers differ: {sizes}. Blank rows do not "
+            "count. Give every file the same rows, or match them by an ID."
+        )
+    for first, second in combinations(tables.values(), 2):
+        for ours, theirs in _columns_with_the_same_ids(first, second):
+            _require_same_order((first, ours), (second, theirs))
+    places = np.arange(counts.pop())
+    return Join([str(place + 1) for place in places], dict.fromkeys(tables, places))
+
+
+def _columns_with_the_same_ids(first: Table, second: Table) -> list[tuple[Column, Column]]:
+    """Those with one name and the same values, and unique ones that share nearly all values."""
+    shared = (key for key in first.columns if key in second.columns)
+    pairs = [(first.columns[key], second.columns[key]) for key in shared]
+    pairs = [
+        (ours, theirs)
+        for ours, theirs in pairs
+        if ours.text.nunique() > 2 and sorted(ours.text) == sorted(theirs.text)
+    ]
+    for ours, theirs in product(_unique_columns(first), _unique_columns(second)):
+        same_name = folded(ours.name) == folded(theirs.name)
+        needed = 0.5 if same_name and ours.name else SHARED_IDS
+        common = {*map(loosely, ours.text)} & {*map(loosely, theirs.text)}
+        if (same_name or len(first) > FEW) and len(common) >= needed * len(first):
+            pairs.append((ours, theirs))
+    return pairs
+
+
+def _unique_columns(table: Table) -> list[Column]:
+    """Those that could be IDs. Fractions are measurements."""
+    return [
+        column
+        for column in (*table.columns.values(), *table.unnamed.values())
+        if not (column.numbers % 1 > 0).any()
+        and column.cells.is_unique
+        and not column.text.str.fullmatch(r"-?\d*[.,]\d*[1-9]\d*(e.*)?").any()
+    ]
+
+
+def _require_same_order(first: tuple[Table, Column], second: tuple[Table, Column]) -> None:
+    (table, column), (other_table, other) = first, second
+    pairs = zip(column.text, other.text, strict=True)
+    differing = (row for row, (a, b) in enumerate(pairs) if a != b and loosely(a) != loosely(b))
+    if (row := next(differing, None)) is None:
+        return
+    cure = f"Match the rows by that column instead, with --id {column.name}."
+    if not (column.name and other.name):
+        cure = (
+            "Give that column or index a name, and match the rows by it. If it is no ID, drop it."
+        )
+    elif folded(column.name) != folded(other.name):
+        cure = f"Match the rows by them instead: --id {column.name} --id NAME={other.name}."
+    raise UserError(
+        "Rows are matched by position, but the tables hold the same IDs in different orders. "
+        f"{table.quoted(column, table.lines[row])} stands beside "
+        f"{other_table.quoted(other, other_table.lines[row])}. {cure}"
+    )

@@ -1,0 +1,116 @@
+"""Reads columns as numbers, categories, dates or times. Training and prediction share this."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from fedsiege.data.arrays import Array
+from fedsiege.tables import dates
+from fedsiege.tables.categories import categories
+from fedsiege.tables.columns import Column, Table
+from fedsiege.tables.numbers import WrittenNumbers, mark_of_table, require_finite
+
+NUMBER = r"[-+]?\d([\d.,' ]*\d)?"
+
+Values = dict[str, Array]
+"""By each column's folded name: floats with NaN for a blank, or categories with "" for a blank."""
+
+
+class Reading(BaseModel):
+    """How a column is read. Training decides it, and the model keeps it."""
+
+    kind: Literal["number", "category", "date", "time"]
+    missing: list[str] = []
+    """The words and codes that mean a blank, besides the usual ones."""
+    unit: str = ""
+    """What stands beside each number."""
+    decimal: str | None = None
+    """The decimal mark that training's file had."""
+    format: str = ""
+    """Of a date that is written as text."""
+    utc: bool = False
+    """Whether a moment with a time zone is read in UTC, and not by its own clock."""
+    numbers_as_text: bool = False
+    """Whether a cell that is stored as a number is read by the decimal mark of the text too."""
+
+    def cleaned(self, column: Column) -> Column:
+        """The column without its unit, and with a blank for each word or code under `missing`."""
+        if self.numbers_as_text:
+            column = column.as_text()
+        if self.missing:
+            column = column.blanked(is_listed(column, self.missing))
+        if self.unit and not column.is_numeric:
+            text = column.text
+            number = text.str.extract(f"({NUMBER})")[0]
+            has_unit = (unit_of(text) == self.unit) & number.notna()
+            column = Column(column.name, column.cells.mask(has_unit, number))
+        return column
+
+
+def as_codes(text: "pd.Series[str]") -> "pd.Series[str]":
+    """In the form in which `Reading.missing` lists them."""
+    return categories(text).str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
+
+
+def is_listed(column: Column, codes: Sequence[str]) -> Array:
+    """Which cells hold one of these words or numbers."""
+    numbers = []
+    for code in codes:
+        with suppress(ValueError):
+            numbers.append(float(code.replace(",", ".")))
+    listed = np.isin(column.numbers, numbers)
+    if not column.is_numeric:
+        listed |= as_codes(column.text).isin(codes).to_numpy()
+    return listed
+
+
+def unit_of(text: "pd.Series[str]") -> "pd.Series[str]":
+    """What is left without the first number, in the singular."""
+    rest = text.str.lower().str.replace(NUMBER, "", n=1, regex=True).str.strip()
+    return rest.str.replace(r"(\w)s$", r"\1", regex=True)
+
+
+class ValueReader:
+    """Reads the columns of one table."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+
+    @cached_property
+    def decimal_mark(self) -> str | None:
+        return mark_of_table(self.table)
+
+    def read(self, key: str, reading: Reading, usual_size: float | None = None) -> Array:
+        """`usual_size` is that of the column's numbers in training."""
+        column = reading.cleaned(self.table.columns[key])
+        if reading.kind == "category":
+            codes, distinct = pd.factorize(column.text)
+            return categories(pd.Series(distinct, dtype="str")).to_numpy(object)[codes]
+        if reading.kind == "date":
+            return dates.days(self.table, column, reading.format, reading.utc)
+        if reading.kind == "time":
+            return dates.times_of_day(self.table, column)
+        if column.is_numeric:
+            return require_finite(self.table, column, column.numbers)
+        written = WrittenNumbers(self.table, column)
+        if not written.is_ambiguous:
+            return written.read(written.marks[0] if written.marks else ".")
+        if mark := self.decimal_mark or reading.decimal:
+            return written.read(mark)
+        if usual_size is None:
+            raise written.ambiguity()
+        either = [written.read(mark) for mark in written.marks]
+        return min(either, key=lambda values: _distance(values, usual_size))
+
+    def read_all(self, readings: Mapping[str, Reading]) -> Values:
+        return {key: self.read(key, reading) for key, reading in readings.items()}
+
+
+def _distance(values: Array, size: float) -> float:
+    """Where training showed no decimal mark, the right one gives numbers of training's size."""
+    return float(np.nanmedian(abs(np.log((abs(values) + size / 100) / size))))

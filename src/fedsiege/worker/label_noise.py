@@ -1,0 +1,42 @@
+"""Draws the noisy labels of `label_privacy` from the user's secret."""
+
+import hmac
+import json
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from fedsiege.data.arrays import Array
+from fedsiege.errors import UserError
+from fedsiege.identity import secret
+from fedsiege.settings.table_files import Tables, folded
+from fedsiege.settings.vertical.cell import VerticalCell
+from fedsiege.settings.vertical.defenses import LabelPrivacy
+
+
+def label_shifts(cell: VerticalCell, classes: Sequence[str], arrays: Mapping[str, Array]) -> Array:
+    """What is added to each training row's class, modulo their number.
+
+    The draw depends on the entity, the label's column, the true label and epsilon, and on nothing
+    else. So every run, fold and row of an entity has the same noisy label, and a partner cannot
+    average the noise away. A changed label gets a new draw, which does not show the change.
+    """
+    assert isinstance(cell.defense, LabelPrivacy), "only it has a secret"
+    if secret.fingerprint() != cell.secret:
+        raise UserError(
+            "This job was planned with another secret for label noise. Give every machine the "
+            f"same {secret.VARIABLE}, and run the same command."
+        )
+    key, epsilon, labels = secret.secret(), cell.defense.epsilon, arrays["train/labels"]
+    column = folded(cell.dataset.label) if isinstance(cell.dataset, Tables) else ""
+    questions = [json.dumps([column, name.casefold(), epsilon]).encode() for name in classes]
+    entities = arrays.get("train/entities", np.arange(len(labels), dtype="<u8"))
+    digests = b"".join(
+        hmac.digest(key, questions[label] + entity.tobytes(), "sha256")
+        for label, entity in zip(labels, entities, strict=True)
+    )
+    draws = np.frombuffer(digests, "<u8").reshape(len(labels), -1)
+    others = len(classes) - 1
+    is_kept = draws[:, 0] / 2.0**64 < 1 / (1 + others * math.exp(-epsilon))
+    return np.where(is_kept, 0, 1 + (draws[:, 1] % others).astype(np.int64))
