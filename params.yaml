@@ -498,6 +498,8 @@ studies:
       id: id
       label: digit
       label_file: data/mfeat/labels.csv
+      features: plain
+      unmatched: drop
     attacks:
     - none
     - random
@@ -540,6 +542,9 @@ studies:
         payments: data/credit/payments.csv
       id: customer_id
       label: defaulted
+      features: plain
+      unmatched: drop
+    label_noise: seeded
     score: auc
     attacks:
     - none
@@ -634,6 +639,8 @@ studies:
       id: id
       label: digit
       label_file: data/mfeat/labels.csv
+      features: plain
+      unmatched: drop
     attacks:
     - none
     - worst_message
@@ -653,6 +660,9 @@ studies:
         payments: data/credit/payments.csv
       id: customer_id
       label: defaulted
+      features: plain
+      unmatched: drop
+    label_noise: seeded
     score: auc
     attacks:
     - none
@@ -694,6 +704,9 @@ studies:
       id: customer_id
       label: coin
       label_file: data/credit/coins.csv
+      features: plain
+      unmatched: drop
+    label_noise: seeded
     score: auc
     attacks:
     - label_inference
@@ -718,6 +731,9 @@ studies:
         payments: data/credit/payments.csv
       id: customer_id
       label: defaulted
+      features: plain
+      unmatched: drop
+    label_noise: seeded
     score: auc
     attacks:
     - none

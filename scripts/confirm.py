@@ -97,7 +97,10 @@ def confirm(options: argparse.Namespace, folder: Path) -> None:
     for name, current in digests.items():
         token = tokens.get(name, {name: current})
         edited = name in tokens and known.get(name) != {"digest": current, "token": token}
-        if edited and (reason := doubt(name, before, after, numbers)):
+        reason = doubt(name, before, after, numbers) if edited else None
+        if name in options.renew:
+            reason = "--renew names it"
+        if reason:
             changed.append(f"{name}: {reason}")
             token = {name: current}
         entries[name] = {"digest": current, "token": token}
@@ -119,6 +122,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", help="a commit; by default the last that wrote the table")
     parser.add_argument("--accept-changes", action="store_true", help="let results change")
+    parser.add_argument(
+        "--renew", nargs="+", default=[], help="components whose change no probe shows"
+    )
     parser.add_argument("--other-python", help="one under which format 1 had other keys")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -5,22 +5,47 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from ruamel.yaml import YAML
 
-from builders import ROOT, carry_out, plan_of
-from fedsiege.decisions import assessment, party_files, prediction
-from fedsiege.models.choice import Wish, choose
+from builders import ROOT, carry_out, command, plan_of
+from fedsiege.assessment import request
+from fedsiege.cli import party_files
 from fedsiege.report import charts, results
+from fedsiege.settings.table_files import Tables
 from fedsiege.store.store import Store
+from fedsiege.tables.preparation import Preparation
+from fedsiege.tables.wording import describe, how_read
 
 CASES = ROOT / "tests/cases"
 
 
-def study_of(out, *files, dataset=(), **question):
+def prepared(case, shop="shop.csv", bank="bank.csv", **settings):
+    """The two files of a case, as a study reads them. A dict gives a file with its settings."""
+    given = {"bank": bank, "shop": shop}
+    files = {name: f if isinstance(f, dict) else CASES / case / f for name, f in given.items()}
+    return Preparation.of(
+        Tables.model_validate({"files": files, "id": "id", "label": "y"} | settings)
+    )
+
+
+def notices(preparation):
+    return "\n".join(map(describe, preparation.notices))
+
+
+def encoders(preparation):
+    """Each column's, by its name, as fitted on all rows."""
+    parties = preparation.partition(whole=True).facts.parties.values()
+    return {column.name: column for party in parties for column in party.encoder.columns}
+
+
+def readings(preparation):
+    return {name: how_read(column) for name, column in encoders(preparation).items()}
+
+
+def study_of(out, *files, dataset=(), **flags):
     """What `assess` would write."""
     paths = party_files.named_files([str(file) for file in files])
-    asked = assessment.Question(paths, {"id": "id", "label": "y"} | dict(dataset), **question)
-    return YAML(typ="safe").load(assessment.write_study(asked, out))
+    asked = request.AssessmentRequest(paths, {"id": "id", "label": "y"} | dict(dataset), **flags)
+    return request.study_for(asked, out)
 
 
 def write_results(plan, store, out, figures=False):
@@ -45,10 +70,8 @@ def assessed(out, *files, changes=(), figures=False, **question):
     return json.loads((out / "verdict.json").read_text())
 
 
-def predicted(out, *files, wish=None, **options):
+def predicted(out, *arguments):
     """The table that `predict` writes, and what it says."""
-    file, wish = Path(out) / "p.csv", wish or Wish(test_rows=options.get("test_rows", False))
-    said = prediction.predict(
-        choose(out, None, wish), [str(own) for own in files], prediction.Options(**options), file
-    )
-    return pd.read_csv(file, dtype={"id": str, "customer_id": str}), "\n".join(said)
+    file = Path(out) / "p.csv"
+    said = command("predict", out, *arguments, "--out", file)
+    return pd.read_csv(file, dtype={"id": str, "customer_id": str}), said

@@ -11,7 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from typer.testing import CliRunner
 
+from fedsiege.cli.app import app
 from fedsiege.cli.catalog import Topic, alternatives
 from fedsiege.data.clients import split_clients
 from fedsiege.data.features import partition
@@ -96,6 +98,13 @@ def fedsiege(*arguments, cwd, **environment):
         text=True,
         timeout=300,
     )
+
+
+def command(*arguments):
+    """What a command prints. It runs in this process, so bad input raises UserError."""
+    done = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.output
 
 
 def computed(logs):

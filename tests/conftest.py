@@ -11,7 +11,8 @@ from pretend_cuda import pretend_cuda
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""
 os.environ["DVC_NO_ANALYTICS"] = "1"
-for name in ("MLFLOW_TRACKING_URI", "FEDSIEGE_STORE"):
+os.environ["FEDSIEGE_SECRET"] = "the secret of the tests"
+for name in ("MLFLOW_TRACKING_URI", "FEDSIEGE_STORE", "FEDSIEGE_SHARE"):
     os.environ.pop(name, None)
 
 make_repeatable()

@@ -11,6 +11,7 @@ from fedsiege.identity import code, tokens
 from fedsiege.identity.digests import digest
 from fedsiege.plan.planner import make_plan
 from fedsiege.settings.files import load
+from fedsiege.store.upgrade.keys import former_code_of
 
 STUDY = {
     "dataset": "bcw",
@@ -34,7 +35,8 @@ def test_the_probes_use_every_component(tmp_path):
     for name in ("tutorial", "extensions"):
         shutil.copytree(ROOT / "examples" / name, tmp_path / name)
     arrays = ("sensor.npz", "shop.npz", "labels.npz")
-    for name in ("pictures/a.png", "faces/a.jpg", "weights.safetensors", *arrays):
+    tables = ("book.xlsx", "typed.parquet", "written.csv.gz")
+    for name in ("pictures/a.png", "faces/a.jpg", "weights.safetensors", *arrays, *tables):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("Planning reads only its bytes.")
     plan = make_plan(load(tmp_path / "probes.yaml"), gpu=False)
@@ -51,7 +53,7 @@ def test_the_keys_are_those_of_the_first_release():
 @pytest.fixture
 def edit(tmp_path, monkeypatch):
     """Edits a copy of the package, which keys are then computed from."""
-    caches = (code._module, code.code_digest, tokens.code_of, tokens.former_code_of)
+    caches = (code._module, code.code_digest, tokens.code_of, former_code_of)
 
     def replace(file, old, new):
         copy = shutil.copytree(code.PACKAGE, tmp_path / "copy")

@@ -13,8 +13,9 @@ import pandas as pd
 import psutil
 import pytest
 
-from builders import ROOT, carry_out, plan_of
+from builders import carry_out, command, plan_of
 from fedsiege.errors import UserError
+from fedsiege.pipeline.relay import SERVER_DIED
 from fedsiege.pipeline.scaffold import lay_out
 from fedsiege.report.results import build
 from fedsiege.store.store import PIPELINE_STORE, Store
@@ -78,16 +79,29 @@ def test_a_killed_worker(project, unbroken):
 
 
 @pytest.mark.slow
-def test_a_second_command_says_whose_job_it_waits_for(project, unbroken):
+@pytest.mark.parametrize("out", ["results", "elsewhere"])
+def test_a_second_command_says_whose_folder_or_job_it_waits_for(project, unbroken, out):
     process, worker = training(project, *UNTRACKED)
-    again = project.start(*UNTRACKED)
+    again = project.start(*UNTRACKED, "--out", out)
     said = next(line for line in again.stdout if "Waiting" in line)
-    assert said.startswith(f"Waiting for process {worker.pid} on {socket.gethostname()}")
+    holder = process if out == "results" else worker
+    assert said.startswith(f"Waiting for process {holder.pid} on {socket.gethostname()}")
     process.kill()  # its worker goes with it, and so does the lock
     output, _ = again.communicate(timeout=120)
     assert again.returncode == 0, output
     assert not worker.is_running()
-    assert project.results() == unbroken[2]
+    assert (project.folder / out / "tiny/results.csv").read_text() == unbroken[2]
+
+
+@pytest.mark.slow
+def test_a_killed_fork_server_is_named(project):
+    process, worker = training(project, *UNTRACKED)
+    (server,) = (p for p in psutil.Process(process.pid).children() if p in worker.parents())
+    server.kill()
+    output, _ = process.communicate(timeout=60)
+    assert process.returncode == 1
+    assert SERVER_DIED in output
+    assert "the same command finishes it" in output
 
 
 @pytest.mark.orchestrated
@@ -117,8 +131,11 @@ def test_ctrl_c_then_sigterm_then_a_closed_pipe(project, unbroken, command):
 
 
 @pytest.mark.orchestrated
-def test_a_folder_that_an_earlier_release_laid_out_still_runs(project, unbroken):
-    shutil.copytree(ROOT / "tests/released_workflow", project.folder, dirs_exist_ok=True)
+def test_init_renews_the_wiring_of_an_earlier_release_and_keeps_the_params(project, unbroken):
+    earlier = "from fedsiege.pipeline.workflow import Workflow\nWorkflow(config)\n"
+    (project.folder / "Snakefile").write_text(earlier)
+    assert "Snakefile.old1" in command("init", project.folder)
+    assert (project.folder / "Snakefile.old1").read_text() == earlier
     assert "Start with results/report.html" in project.run(*SNAKEMAKE)
     assert project.results() == unbroken[2]
     assert sorted(project.tracked()) == sorted(unbroken[0].runs())

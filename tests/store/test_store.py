@@ -10,10 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
-from builders import ROOT, carry_out, plan_of
-from fedsiege.cli.app import app
+from builders import ROOT, carry_out, command, plan_of
 from fedsiege.errors import UserError
 from fedsiege.report.results import build
 from fedsiege.report.selection import matching_rows
@@ -29,12 +27,6 @@ STUDY = {
     "training": {"epochs": 3},
     "compute": {"checkpoint_seconds": 0},
 }
-
-
-def command(*arguments):
-    done = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return done.output
 
 
 @pytest.fixture
@@ -68,7 +60,8 @@ def test_a_model_of_format_1_predicts_as_it_did(released):
     command(
         "predict", "results/own", "bank.csv", "shop.csv", "--store", "store", "--out", "now.csv"
     )
-    pd.testing.assert_frame_equal(pd.read_csv("now.csv"), pd.read_csv("predictions.csv"), atol=1e-5)
+    then, now = pd.read_csv("predictions.csv"), pd.read_csv("now.csv")
+    pd.testing.assert_frame_equal(now[then.columns], then, atol=1e-5)
 
 
 def test_arrays_come_back_in_their_shapes(released, tmp_path):

@@ -9,9 +9,9 @@ from torch import nn
 
 from builders import ROOT, carry_out, cells, plan_of, trained
 from fedsiege import UserError, load_model
-from fedsiege.data.tables.preparation import Preparation
 from fedsiege.numerics.adam import Adam
 from fedsiege.settings.table_files import Tables
+from fedsiege.tables.preparation import Preparation
 from fedsiege.vertical.model import Run
 from fedsiege.vertical.networks.custom import Looped
 

@@ -30,6 +30,8 @@ def _change_in_words(change: Change) -> str:
         return f"has a category that was rare or absent in training, in {now} of the rows"
     if change.kind == "categories":
         return f"has one of its categories in {now} of the rows, against {before} in training"
+    if np.ptp(change.values) == 0:
+        return f"is {change.values[0]:,.6g} in every row, and it varied in training"
     low, median, high = (f"{value:,.6g}" for value in np.quantile(change.values, [0, 0.5, 1]))
     return (
         f"has other values than in training. They lie between {low} and {high} with a median of "

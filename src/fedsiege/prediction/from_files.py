@@ -134,17 +134,14 @@ class _NewFiles:
             try:
                 if (found := self._labelled_rows(role)) is None:
                     continue
-                labels[found[0]], unknown = new_rows.labels_in(self._model, found[1])
+                rows, table = found
+                given = new_rows.labels_in(self._model, table)
             except UserError as error:
                 if role in (LABELS, self._model.facts.label_holder):
                     self.notices.append(f"The labels were not read: {error}")
                 continue
-            if len(unknown):
-                names = ", ".join(repr(name[:40]) for name in unknown.value_counts().index[:5])
-                self.notices.append(
-                    f"Warning: the model does not know the label of {counted(len(unknown), 'row')} "
-                    f"({names}), so those count in no score."
-                )
+            labels[rows] = given.codes
+            self.notices += _about_labels(given)
             break
         return labels
 
@@ -206,6 +203,25 @@ def predict(model: Predictor, files: Mapping[str, Path], options: Options, out: 
         *about_the_file,
         f"Wrote {counted(len(ids), 'prediction')} to {out}",
     ]
+
+
+def _about_labels(labels: new_rows.NewLabels) -> list[str]:
+    def rows_with(texts: "pd.Series[str]") -> str:
+        commonest = ", ".join(repr(text[:40]) for text in texts.value_counts().index[:5])
+        return f"{counted(len(texts), 'row')} ({commonest})"
+
+    lines = []
+    if len(labels.unknown):
+        lines.append(
+            f"Warning: the model does not know the label of {rows_with(labels.unknown)}, so those "
+            "count in no score."
+        )
+    if len(labels.respelled):
+        lines.append(
+            f"The label of {rows_with(labels.respelled)} is not spelled as in training. Each is "
+            "scored as the class that it resembles."
+        )
+    return lines
 
 
 def _about_threshold(model: Predictor, threshold: float | None, is_chosen: bool) -> list[str]:

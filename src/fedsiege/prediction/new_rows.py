@@ -1,6 +1,7 @@
 """Joins and reads new tables as training did, whether they came from files or from DataFrames."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from fedsiege.data.arrays import Array
 from fedsiege.prediction.predictor import PartyValues, Predictor
 from fedsiege.settings.table_files import Similar, folded
 from fedsiege.tables import join
+from fedsiege.tables.categories import CategoryIndex, categories
 from fedsiege.tables.columns import Table
 from fedsiege.tables.join import Join
 from fedsiege.tables.readings import ValueReader
@@ -45,12 +47,27 @@ def party_values(
     return given
 
 
-def labels_in(model: Predictor, table: Table) -> tuple[Array, "pd.Series[str]"]:
-    """Each row's class or number, or NaN, and the labels that are none of the model's classes."""
+@dataclass(frozen=True)
+class NewLabels:
+    codes: Array
+    """Each row's class or number, or NaN."""
+    unknown: "pd.Series[str]"
+    """The labels that are none of the model's classes."""
+    respelled: "pd.Series[str]"
+    """Those that are taken as a class with another spelling, as "yes." is for "yes"."""
+
+
+def labels_in(model: Predictor, table: Table) -> NewLabels:
     key = folded(model.settings.label)
     values = ValueReader(table).read(key, model.facts.label_reading)
     text = table.columns[key].text
     if not model.classes:
-        return values, text[:0]
-    codes = model.class_codes(values)
-    return np.where(codes < 0, np.nan, codes), text[(codes < 0) & (values != "")]
+        return NewLabels(values, text[:0], text[:0])
+    classes = categories(pd.Series(model.classes, dtype="str")).tolist()
+    codes = CategoryIndex(classes).places(values)
+    is_unfamiliar = ~pd.Index(values).isin(["", *classes])
+    return NewLabels(
+        codes=np.where(codes < 0, np.nan, codes),
+        unknown=text[is_unfamiliar & (codes < 0)],
+        respelled=text[is_unfamiliar & (codes >= 0)],
+    )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy.special import log_softmax
 
 from fedsiege.data.arrays import Array
@@ -13,7 +12,6 @@ from fedsiege.errors import UserError, suggest
 from fedsiege.prediction.scorer import Scorer
 from fedsiege.prediction.selection import Selection
 from fedsiege.tables import drift
-from fedsiege.tables.categories import CategoryIndex, categories
 from fedsiege.tables.encoder import widened
 from fedsiege.tables.readings import Values
 from fedsiege.tables.routing import NOBODY, route
@@ -64,7 +62,6 @@ class Predictor:
         self.encoders = {party: self.facts.parties[party].encoder for party in self.parties}
         self.test_ids = arrays["test/ids"].tobytes()
         self._drift_checks = {party: self._drift_check(party, arrays) for party in self.parties}
-        self._class_index = CategoryIndex(categories(pd.Series(self.classes, dtype="str")).tolist())
         self.main = Scorer(selection.store, selection.model, code)
         others = (Scorer(selection.store, model, code) for model in selection.stand_ins)
         self.scorers = [self.main, *(s for s in others if (s.uses <= self.main.uses).all())]
@@ -190,10 +187,6 @@ class Predictor:
         if target := self.partition.target:
             return np.asarray(outputs * target.scale + target.mean)
         return np.asarray(log_softmax(outputs, axis=1))
-
-    def class_codes(self, labels: Array) -> Array:
-        """The class of each label that was read as a category, or -1."""
-        return self._class_index.places(labels)
 
     def threshold(self, wanted: float | None) -> float | None:
         """The probability from which the rarer class is predicted. None takes the likeliest."""

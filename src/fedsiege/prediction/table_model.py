@@ -77,7 +77,7 @@ class TableModel:
         """
         heading, given = self._read(tables, [], None)
         table = from_frame("labels", pd.DataFrame({self._settings.label: list(labels)}))
-        codes, _ = new_rows.labels_in(self._predictor, table)
+        codes = new_rows.labels_in(self._predictor, table).codes
         if len(codes) != len(heading) or np.isnan(codes).any():
             classes = ", ".join(self.classes)
             raise UserError(f"Give each of the {len(heading):,} rows one of the classes {classes}.")

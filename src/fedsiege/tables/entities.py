@@ -58,7 +58,8 @@ def names_a_period(name: str) -> bool:
 def merged(first: Array, second: Array) -> Array:
     """The groups in which rows are together if either grouping has them together."""
     leaders = [np.unique(groups, return_index=True)[1][groups] for groups in (first, second)]
-    return copies.linked(len(first), *leaders)
+    rows = np.arange(len(first))
+    return copies.linked(len(rows), np.tile(rows, 2), np.concatenate(leaders))
 
 
 def find(

@@ -1,0 +1,169 @@
+"""What `predict` does with new files: when it stops, and what it writes."""
+
+import runpy
+import shlex
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+import fedsiege
+from assessing import CASES, predicted, write_results
+from builders import ROOT, carry_out, command, plan_of
+from fedsiege.errors import UserError
+from fedsiege.store.store import Store
+
+pytestmark = pytest.mark.slow
+TUTORIAL = ROOT / "examples/tutorial"
+
+
+def trained(folder, source, id="id", label="y", bank="bank.csv", **study):
+    files = {"bank": str(source / bank), "shop": str(source / "shop.csv")}
+    dataset = {"name": "tables", "files": files, "id": id, "label": label}
+    plan = plan_of(folder, {"dataset": dataset, "training": {"epochs": 3}} | study)
+    carry_out(plan, store := Store(folder / "store"))
+    write_results(plan, store, folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tutorial")
+    return trained(folder, TUTORIAL, "customer_id", "defaulted", defenses="audit")
+
+
+def frames(suffix="_new"):
+    return {
+        name: pd.read_csv(TUTORIAL / f"{name}{suffix}.csv", dtype={"customer_id": str})
+        for name in ("bank", "shop")
+    }
+
+
+def test_a_broken_file_stops_predict_and_both_commands_that_it_names_work(
+    out, tmp_path, monkeypatch
+):
+    shop = frames()["shop"]
+    shop[["orders", "basket"]] *= 100
+    shop.to_csv(tmp_path / "shop.csv", index=False)
+    file = tmp_path / "my predictions.csv"
+    words = ["predict", out, f"bank={TUTORIAL}/bank_new.csv", tmp_path / "shop.csv", "--out", file]
+    monkeypatch.setattr(sys, "argv", ["fedsiege", *map(str, words)])
+    with pytest.raises(UserError, match=r'(?s)"basket" has other.*"orders" has other') as caught:
+        command(*words)
+    assert not file.exists()
+    lines = [shlex.split(line) for line in str(caught.value).splitlines() if "  fedsiege" in line]
+    for line, model in zip(lines, ("without shop", "audit"), strict=True):
+        command(*line[1:])
+        assert pd.read_csv(file).model.mode().item() == model
+
+
+BREAKS = {
+    "cents": lambda shop: shop.assign(basket=100 * shop.basket),
+    "swapped": lambda shop: shop.assign(basket=shop.orders, orders=shop.basket),
+    "zeros": lambda shop: shop.assign(basket=0),
+    "a constant": lambda shop: shop.assign(basket=shop.basket.median()),
+    "other codes": lambda shop: shop.assign(pays=shop.pays.factorize()[0]),
+    "blanks": lambda shop: shop.assign(orders=None),
+}
+
+
+@pytest.mark.parametrize("name", BREAKS)
+def test_the_python_call_raises_on_a_broken_frame(out, name):
+    model, given = fedsiege.load_model(out), frames()
+    given["shop"] = BREAKS[name](given["shop"])
+    with pytest.raises(UserError, match=r"without=\['shop'\].* accept=\['shop'\]"):
+        model.predict(given)
+    assert set(model.predict(given, without="shop").model) == {"without shop"}
+    with pytest.warns(UserWarning, match="shop"):
+        assert "audit" in set(model.predict(given, accept="shop").model)
+
+
+@pytest.mark.parametrize("rows", [32, 100, 1000])
+def test_honest_batches_are_seldom_stopped(out, rows):
+    customers = runpy.run_path(ROOT / "scripts/tutorial_files.py")["customers"]
+    model, random, stops = fedsiege.load_model(out), np.random.default_rng(rows), 0
+    with warnings.catch_warnings(action="ignore"):
+        for _ in range(100):
+            try:
+                model.predict(dict(zip(("bank", "shop"), customers(rows, random), strict=True)))
+            except UserError:
+                stops += 1
+    assert stops <= 1
+
+
+def test_a_call_does_not_depend_on_calls_in_other_threads(out):
+    model, honest = fedsiege.load_model(out, defense="audit"), frames()
+    strange = honest | {"shop": honest["shop"].assign(orders=60, basket=400.0, pays="later")}
+
+    def answer(rows):
+        return model.predict(rows, accept="shop")
+
+    with warnings.catch_warnings(record=True, action="always") as said:
+        alone = [answer(honest), answer(strange)]
+        said_alone = len(said)
+        with ThreadPoolExecutor(4) as pool:
+            answers = list(pool.map(answer, [honest, strange] * 30))
+    assert len(said) == 31 * said_alone > 0
+    for found, expected in zip(answers, alone * 30, strict=True):
+        pd.testing.assert_frame_equal(found, expected)
+
+
+def test_the_suffix_names_the_format_and_an_id_stays_exact_and_is_no_formula(out, tmp_path):
+    ids, bank = ["-Kx01", "=1+1", "007"], frames()["bank"][:3]
+    bank.assign(customer_id=ids).to_csv(tmp_path / "bank.csv", index=False)
+
+    def write(name):
+        return command("predict", out, tmp_path / "bank.csv", "--out", tmp_path / name)
+
+    assert "write a .parquet or an .xlsx file" in write("p.csv")
+    text = pd.read_csv(tmp_path / "p.csv", dtype={"customer_id": str})
+    assert sorted(text.customer_id) == ["'-Kx01", "'=1+1", "007"]
+    for name, read in (("p.parquet", pd.read_parquet), ("p.xlsx", pd.read_excel)):
+        for _ in range(2):  # the second replaces the first
+            assert "apostrophe" not in write(name)
+        typed = read(tmp_path / name)
+        assert sorted(typed.customer_id) == sorted(ids)
+        np.testing.assert_allclose(typed.probability_yes, text.probability_yes, atol=1e-6)
+    cells = openpyxl.load_workbook(tmp_path / "p.xlsx").active["A"]
+    assert {cell.data_type for cell in cells} == {"s"}
+
+
+def test_predictions_of_a_class_with_a_comma_can_be_replaced(tmp_path):
+    source = CASES / "class-with-comma"
+    trained(tmp_path, source, "customer_id", "defaulted")
+    first, second = (predicted(tmp_path, source / "bank.csv", source / "shop.csv") for _ in "12")
+    assert "no, paid" in set(second[0].prediction)
+    assert first[1] == second[1]
+
+
+def test_the_command_and_python_match_accented_ids_alike(tmp_path):
+    source = CASES / "accented-ids"
+    files = [source / "bank.csv", source / "shop.csv"]
+    table = predicted(trained(tmp_path, source), *files)[0].set_index("id")
+    found = fedsiege.load_model(tmp_path).predict({f.stem: pd.read_csv(f) for f in files})
+    assert set(found.model) == {"none"}
+    np.testing.assert_allclose(found.probability_yes, table.probability_yes[found.id], atol=1e-6)
+
+
+def test_labels_that_the_model_does_not_know_are_counted_and_named(tmp_path):
+    source = CASES / "label-spellings"
+    trained(tmp_path, source, bank="bank_clean.csv")
+    said = predicted(tmp_path, source / "bank.csv", source / "shop.csv")[1]
+    assert "133 rows ('no.', 'yes.') is not spelled as in training" in said
+    assert "Against the labels in these files: " in said
+    pd.read_csv(source / "bank.csv").replace("yes.", "maybe").to_csv(tmp_path / "bank.csv")
+    said = predicted(tmp_path, tmp_path / "bank.csv", source / "shop.csv")[1]
+    count = (pd.read_csv(source / "bank.csv").y == "yes.").sum()
+    assert f"does not know the label of {count} rows ('maybe')" in said
+    assert f"on the {400 - count} rows whose label it knows" in said
+
+
+def test_a_study_file_gets_the_threshold_of_a_rare_class(tmp_path):
+    source = CASES / "imbalance"
+    table, said = predicted(trained(tmp_path, source), source / "bank.csv", source / "shop.csv")
+    assert "from a probability of 0.044" in said
+    assert table.prediction.tolist() == (table.probability_1 >= 20 / 451).tolist()
