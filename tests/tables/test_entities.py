@@ -132,6 +132,17 @@ def test_rows_that_are_equal_by_chance_are_no_copies(tmp_path, rows, columns, va
     assert found.rows.groups is None
 
 
+def test_rows_that_share_only_a_rare_history_of_codes_are_no_near_copies(tmp_path):
+    """As in a credit file: six codes that go together, and six amounts that are nearly one."""
+    random = np.random.default_rng(0)
+    histories = random.choice([-1, 0, 1], size=(1500, 6), p=[0.1, 0.8, 0.1]).cumsum(axis=1)
+    amounts = random.lognormal(size=(1500, 1)) * random.normal(1, 0.03, size=(1500, 6))
+    bank = pd.DataFrame(histories).add_prefix("code").assign(y=random.integers(2, size=1500))
+    shop = pd.DataFrame(amounts).add_prefix("amount")
+    tables = (table.reset_index(names="id") for table in (bank, shop))
+    assert preparation(tmp_path, *tables).rows.groups is None
+
+
 @pytest.mark.parametrize("name", ["breast_cancer", "wine", "digits"])
 def test_nothing_is_grouped_in_public_tables_of_unrelated_rows(tmp_path, name):
     table = getattr(datasets, f"load_{name}")(as_frame=True).frame.rename_axis("id")

@@ -13,6 +13,7 @@ from scipy.special import gammaln
 
 from fedsiege.data.arrays import Array
 from fedsiege.settings.limits import MIN_ROWS
+from fedsiege.tables.categories import FEW
 
 CHANCE = 0.01
 """Rows count as alike if chance would bring a row so near to another this seldom."""
@@ -123,8 +124,8 @@ def _rare_values(columns: list[Array]) -> tuple[sparse.csr_array, Array]:
 def close_rows(features: Array) -> Array | None:
     """Rows that lie much nearer to each other than to any other row. `features` is [row, feature].
 
-    Columns with few values also make such clumps. So the sample is compared with the same columns,
-    each shuffled on its own.
+    Columns with few values also make such clumps. So a sample's clumps must show without those
+    columns too, and must vanish once each column is shuffled on its own.
     """
     _, first, copies = np.unique(
         _hash_terms(features.T).sum(axis=1), return_index=True, return_counts=True
@@ -133,8 +134,11 @@ def close_rows(features: Array) -> Array | None:
     if len(rows) < MIN_ROWS:
         return None
     distinct, sample = features[rows], _sample(len(rows))
-    share = (_close_neighbors(distinct, sample, CHANCE)[1] > 0).mean()
+    neighbors, close = _close_neighbors(distinct, sample, CHANCE)
+    share = (close > 0).mean()
     if share < NOTABLE_SHARE + 1 / np.sqrt(len(sample)):  # the second is for a small sample
+        return None
+    if not _are_near_in_measurements(distinct, sample[close > 0], neighbors[close > 0, 0]):
         return None
     shuffled = np.random.default_rng(0).permuted(distinct, axis=0)
     if share < NOTABLE_SHARE + 2 * (_close_neighbors(shuffled, sample, CHANCE)[1] > 0).mean():
@@ -166,6 +170,17 @@ def _close_neighbors(features: Array, rows: Array, chance: float) -> tuple[Array
     is_gap = (log_chances < np.log(chance)) & (steps > np.log(WIDEST_GAP)) & (ranks <= most // 2)
     is_gap &= _uncommon_values(features)[rows, None] >= FEWEST_COLUMNS
     return neighbors, np.where(is_gap, ranks, 0).max(axis=1)
+
+
+def _are_near_in_measurements(features: Array, rows: Array, neighbors: Array) -> bool:
+    """Whether most of the rows keep their neighbor when only features with many values count."""
+    from sklearn.neighbors import NearestNeighbors
+
+    measurements = features[:, _codes(features.T).max(axis=0) >= FEW]
+    if not measurements.size:
+        return False
+    nearest = NearestNeighbors().fit(measurements).kneighbors(measurements[rows], 9)[1]
+    return bool((nearest == neighbors[:, None]).any(axis=1).mean() > 0.75)
 
 
 def _uncommon_values(features: Array) -> Array:
