@@ -126,7 +126,7 @@ def test_few_positives_are_said_and_get_a_threshold(tmp_path):
     assessed(tmp_path, *files)
     assert "too few positives" in (tmp_path / "report.html").read_text()
     table, said = predicted(tmp_path, *files)
-    assert "from a probability of 0.0433" in said
+    assert "is at least 0.0433" in said
     assert table.prediction.tolist() == (table.probability_1 >= 26 / 600).tolist()
     assert table.prediction.sum() > 26
     assert predicted(tmp_path, *files, "--threshold", 0.9)[0].prediction.sum() == 0

@@ -165,5 +165,19 @@ def test_labels_that_the_model_does_not_know_are_counted_and_named(tmp_path):
 def test_a_study_file_gets_the_threshold_of_a_rare_class(tmp_path):
     source = CASES / "imbalance"
     table, said = predicted(trained(tmp_path, source), source / "bank.csv", source / "shop.csv")
-    assert "from a probability of 0.044" in said
+    assert "is at least 0.044" in said
     assert table.prediction.tolist() == (table.probability_1 >= 20 / 451).tolist()
+
+
+def test_a_file_of_labels_is_matched_as_in_training(tmp_path):
+    bank = pd.read_csv(TUTORIAL / "bank.csv", dtype={"customer_id": str})
+    bank.drop(columns="defaulted").to_csv(tmp_path / "bank.csv", index=False)
+    labels = bank[["customer_id", "defaulted"]].astype({"customer_id": int})  # 7 for "00007"
+    labels.to_parquet(tmp_path / "labels.parquet")
+    dataset = {"name": "tables", "files": ["bank.csv"], "label_file": "labels.parquet"}
+    dataset |= {"id": "customer_id", "label": "defaulted"}
+    plan = plan_of(tmp_path, {"dataset": dataset, "training": {"epochs": 2}})
+    (run,) = carry_out(plan, store := Store(tmp_path / "store"))
+    write_results(plan, store, tmp_path)
+    said = predicted(tmp_path, tmp_path / "bank.csv", tmp_path / "labels.parquet", "--test-rows")[1]
+    assert f"in these files: accuracy {run.outcome.scores['accuracy']:.4f}" in said

@@ -227,3 +227,52 @@ def test_columns_sort_naturally(tmp_path):
     shop = ids.assign(**{name: random.normal(size=len(ids)) for name in ("t10", "t2", "T1")})
     found = readings(prepared("label-blanks", saved(shop, tmp_path / "shop.csv")))
     assert list(found)[-3:] == ["T1", "t2", "t10"]
+
+
+def with_column(tmp_path, name, party="shop", *, cells, suffix=".csv"):
+    """The case label-spellings with one more column in a party's file."""
+    frame = table("label-spellings", "bank_clean.csv" if party == "bank" else "shop.csv")
+    frame[name] = pd.Series([cells[row % len(cells)] for row in frame.index])
+    return {"bank": "bank_clean.csv", party: saved(frame, tmp_path / f"{party}{suffix}")}
+
+
+@pytest.mark.parametrize("format", ["%m.%Y", "%m-%Y", "%m/%Y", "%Y%m"])
+def test_a_split_by_month_tests_the_latest_months(tmp_path, format):
+    months = pd.period_range("2023-07", periods=8, freq="M").strftime(format)
+    files = with_column(tmp_path, "month", "bank", cells=months)
+    assert (
+        prepared("label-spellings", time="month", **files).partition().facts.tested_from
+        == months[6]
+    )
+
+
+@pytest.mark.parametrize("blank", ["-", "missing", "9999"])
+def test_a_row_with_no_time_does_not_train_in_silence(tmp_path, blank):
+    files = with_column(tmp_path, "day", "bank", cells=["2024-01-05", "2024-02-05", blank])
+    with pytest.raises(UserError, match='line 4, column "day": the time is blank'):
+        prepared("label-spellings", time="day", missing={"day": 9999}, **files).partition()
+
+
+def test_years_of_two_digits_keep_their_order(tmp_path):
+    births = pd.date_range("1941-03-15", "2004-01-01", periods=97).normalize()
+    short, long = (
+        features(
+            prepared("label-spellings", **with_column(tmp_path, "born", cells=births.strftime(f)))
+        )
+        for f in ("%d/%m/%y", "%d/%m/%Y")
+    )
+    np.testing.assert_array_equal(short, long)
+
+
+def test_a_column_of_lists_is_read_as_its_text(tmp_path):
+    files = with_column(tmp_path, "tags", suffix=".parquet", cells=[["a"], ["a", "b"], None])
+    assert readings(prepared("label-spellings", **files))["tags"] == "category, with 3 values"
+
+
+def test_a_long_id_is_exact_as_a_decimal_and_refused_once_a_workbook_has_rounded_it(tmp_path):
+    bank, shop = table("label-spellings", "bank_clean.csv"), table("label-spellings", "shop.csv")
+    files = {"bank": saved(bank.assign(id="9" * 28 + bank.id), tmp_path / "bank.csv")}
+    exact = shop.assign(id=("9" * 28 + shop.id).map(Decimal))
+    assert prepared("", saved(exact, tmp_path / "shop.parquet"), **files).known().all()
+    with pytest.raises(UserError, match="which has rounded it"):
+        prepared("", saved(exact.astype({"id": float}), tmp_path / "shop.xlsx"), **files)

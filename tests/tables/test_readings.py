@@ -64,7 +64,7 @@ def test_a_code_for_missing_is_survived_and_can_be_declared():
 
 def test_a_category_with_many_values_is_used():
     assert linear_accuracy(prepared("many-categories")) > 0.93
-    assert "share one feature" in notices(prepared("many-categories", features="plain"))
+    assert "are merged into one" in notices(prepared("many-categories", features="plain"))
 
 
 def test_a_partners_features_do_not_depend_on_the_labels(tmp_path):

@@ -97,7 +97,7 @@ def test_other_layouts_give_the_same_features():
     same(clean, read(saved(bank.drop(columns="defaulted")), label_file=labels))
 
     halves = [saved(joined[[*groups["bank"], "defaulted"]], "a.csv"), saved(joined[groups["shop"]])]
-    same(clean, read(*halves, id=[], align="position"), but=["test/ids", "train/entities"])
+    same(clean, read(*halves, id=[], align="position"), but=["test/ids", "train/digests"])
 
     def two_part(name):
         ids = (own := table(name)).pop("customer_id")
@@ -106,7 +106,7 @@ def test_other_layouts_give_the_same_features():
     same(
         clean,
         read(two_part("bank"), two_part("shop"), id=["branch", "number"]),
-        but=["test/ids", "train/entities"],
+        but=["test/ids", "train/digests"],
     )
 
 
@@ -143,7 +143,7 @@ def changed(column, value, row=3):
 MISTAKES = [
     (changed("customer_id", "00001"), 'more than once (first: "00001", lines 2 and 5)'),
     (changed("customer_id", ""), 'line 5, column "customer_id": the ID is blank'),
-    (changed("customer_id", "1.23E+11"), "has rounded the ID"),
+    (changed("customer_id", "1.23E+11"), "which has rounded it"),
     (
         lambda t: saved(t.assign(customer_id=t.index + 1)),
         '"1" in other.csv and "00001" in shop.csv',

@@ -3,9 +3,10 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from assessing import CASES
+from assessing import CASES, prepared
 from builders import carry_out, plan_of
 from fedsiege.errors import UserError
 from fedsiege.identity import secret
@@ -31,13 +32,23 @@ def protected_cell(folder):
 def test_the_noise_is_randomized_response_and_an_entity_has_one_draw(tmp_path, classes):
     random, names = np.random.default_rng(classes), list("abcde"[:classes])
     entities = random.integers(256, size=(20_000, 12), dtype=np.uint8)
-    rows = {"train/labels": random.integers(classes, size=20_000), "train/entities": entities}
+    rows = {"train/labels": random.integers(classes, size=20_000), "train/digests": entities}
     shifts = label_shifts(cell := protected_cell(tmp_path), names, rows)
     expected = np.array([math.e, *[1] * (classes - 1)]) / (math.e + classes - 1)
     np.testing.assert_allclose(np.bincount(shifts) / len(shifts), expected, atol=0.012)
     some = random.integers(20_000, size=300)
     other_fold = {name: values[some] for name, values in rows.items()}
     np.testing.assert_array_equal(label_shifts(cell, names, other_fold), shifts[some])
+
+
+def test_a_changed_label_gets_a_new_draw_and_a_respelled_one_does_not(tmp_path):
+    bank, digests = pd.read_csv(CASES / "label-spellings/bank_clean.csv"), []
+    for spelling in ({"no": "0", "yes": "1"}, {"no": "0.0", "yes": "1.0"}, {"no": "1", "yes": "0"}):
+        bank.assign(y=bank.y.map(spelling)).to_csv(tmp_path / "bank.csv", index=False)
+        found = prepared("label-spellings", bank=tmp_path / "bank.csv").partition(whole=True)
+        digests.append(found.arrays["train/digests"])
+    assert (digests[0] == digests[1]).all()
+    assert (digests[0] != digests[2]).any(axis=1).all()
 
 
 @pytest.mark.slow

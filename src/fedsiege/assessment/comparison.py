@@ -50,7 +50,7 @@ class Comparison:
 
     def _answers(self, seed: Mapping[str, Array], learner: str, without: Collection[str]) -> Array:
         known = seed["known"] & [party not in without for party in self._parties]
-        # Only a party of the label holder's own can leave a row with no model.
+        # A party that every model uses counts as present, so that every row has a model.
         known |= self._uses.all(axis=0)
         each = np.stack([seed[f"{learner}/{absent}"] for absent in self._absences])
         return np.asarray(each[route(known, self._uses), np.arange(len(known))])

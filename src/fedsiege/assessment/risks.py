@@ -8,7 +8,7 @@ from fedsiege.analysis.board import EVERY_SCOPE, Board, Case, cases
 from fedsiege.settings.vertical.defenses import DefenseSettings
 
 NOTABLE_LEAK = 0.05
-"""A guess that beats the partner's own features by less is not worth a shield."""
+"""A guess that beats the partner's own features by less does not justify label protection."""
 
 
 @dataclass(frozen=True)
@@ -126,19 +126,21 @@ def floor(board: Board, preferred: str, letter: str) -> Floor | None:
     found = {}
     for defense in board.deployable:
         trusted = _settings(board, defense).named_parties()
-        if letter not in trusted and (own := threats.certified(board, defense)):
-            found[defense] = Floor(defense, own.mean, threats.is_empty(board, own))
-    return found.get(preferred) or max(found.values(), key=lambda own: own.score, default=None)
+        if letter not in trusted and (certified := threats.certified(board, defense)):
+            found[defense] = Floor(defense, certified.mean, threats.is_empty(board, certified))
+    return found.get(preferred) or max(found.values(), key=lambda floor: floor.score, default=None)
 
 
 def risk(board: Board, defense: str, party: str) -> Risk | None:
     """None if the party never attacks on its own."""
-    if not (own := [c for c in board.conditions(*EVERY_SCOPE) if c[1] == party]):
+    if not (attacks := [c for c in board.conditions(*EVERY_SCOPE) if c[1] == party]):
         return None
-    worst = (board.worst(defense, cases(own, evaluation)) for evaluation in ("clean", "attacked"))
+    worst = (
+        board.worst(defense, cases(attacks, evaluation)) for evaluation in ("clean", "attacked")
+    )
     in_training, in_use = (Harm(case.condition[0], score.mean) for case, score in worst)
     honest, oracle = board.clean(defense), board.with_role("oracle")
-    without = board.estimate(oracle, Case(own[0])).mean if oracle else None
+    without = board.estimate(oracle, Case(attacks[0])).mean if oracle else None
     if board.first.columns["parties"] == 1:
         without = board.majority
     return Risk(in_training, in_use, honest.mean if honest else None, without)

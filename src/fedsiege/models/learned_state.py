@@ -26,7 +26,10 @@ def _read(file: Path) -> tuple[str, Tensor]:
 
 def save(file: Path, key: str, weights: Tensor) -> None:
     if file.is_file() and file.stat().st_size:
-        _read(file)  # only an earlier state is replaced
+        try:
+            _read(file)
+        except UserError:
+            raise UserError(f"{file}: exists, and is no saved state. Name another file.") from None
     content = safetensors.torch.save({WEIGHTS: weights.cpu().contiguous()}, {RUN: key})
     write_atomically(file, content, private=True)
 

@@ -35,7 +35,7 @@ def export(model: Predictor, without: Sequence[str], out: Path) -> list[str]:
     if (out / "results.csv").exists() or (out / "report.html").exists():
         raise UserError(f"{out}: holds results. Give the model its own folder, such as {out}/onnx.")
     model.require_parties(without, "--without")
-    scorer = model.require([party for party in model.used if party not in without], "the part")
+    scorer = model.require([party for party in model.used if party not in without], "the columns")
     if selection.lacks_recommendation and model.reveals_labels(scorer):
         raise UserError(
             "This assessment simulated no attack, so it recommends no model. Its model was trained "

@@ -29,7 +29,7 @@ def _change_in_words(change: Change) -> str:
     if change.kind == "unknown categories":
         return f"has a category that was rare or absent in training, in {now} of the rows"
     if change.kind == "categories":
-        return f"has one of its categories in {now} of the rows, against {before} in training"
+        return f"is {change.category[:40]!r} in {now} of the rows, against {before} in training"
     if np.ptp(change.values) == 0:
         return f"is {change.values[0]:,.6g} in every row, and it varied in training"
     low, median, high = (f"{value:,.6g}" for value in np.quantile(change.values, [0, 0.5, 1]))
@@ -60,7 +60,7 @@ def refuse_broken(
         f"  {_sentence(given[party].source, change)}" for party, change in large[:SHOWN_CHANGES]
     ]
     if further := large[SHOWN_CHANGES:]:
-        lines.append(f"  So it is with {counted(len(further), 'more column')}.")
+        lines.append(f"  The same holds for {counted(len(further), 'more column')}.")
     heading = (
         f"The rows of {' and '.join(parties)} are unlike those that the model was trained on, so "
         "nothing was predicted. The export may be broken, or its units or codes may have changed."
@@ -74,7 +74,7 @@ def refuse_broken(
 def warnings(model: Predictor, given: Mapping[str, PartyValues], answers: Answers) -> list[str]:
     found = []
     if not model.selection.finished:
-        found.append("This model comes from a study that is unfinished. Its command finishes it.")
+        found.append("This model comes from an unfinished study. To finish it, run it again.")
     for party, rows in given.items():
         if len(rows.known) and not rows.known.any():
             found.append(f"{rows.source} has none of these IDs. If it should, spell them alike.")
@@ -89,6 +89,6 @@ def warnings(model: Predictor, given: Mapping[str, PartyValues], answers: Answer
     ]
     if lost := int((~answers.rows).sum()):
         found.append(
-            f"No stored model has only the parties of {counted(lost, 'row')}, so no answer."
+            f"{counted(lost, 'row')} got no prediction: every model needs a party that lacks them."
         )
     return found

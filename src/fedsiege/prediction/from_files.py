@@ -22,7 +22,7 @@ from fedsiege.settings.files import flag_error
 from fedsiege.settings.table_files import LABELS, SHARED, Similar, TableFile, folded
 from fedsiege.tables import join
 from fedsiege.tables.columns import NoRows, Table
-from fedsiege.tables.ids import JOINT
+from fedsiege.tables.ids import JOINT, loosely
 from fedsiege.tables.join import Join
 from fedsiege.tables.joined import read_tables
 from fedsiege.tables.preparation import RARE
@@ -119,7 +119,10 @@ class _NewFiles:
 
     def _test_rows(self, rows: Join) -> Join:
         wanted = json.loads(self._model.test_ids)
-        places = pd.Index(rows.ids).get_indexer(pd.Index(wanted))
+        place_of = {id: place for place, id in enumerate(rows.ids)}
+        if not all(id in place_of for id in wanted):  # a file of labels may have spelled them
+            place_of = {loosely(id): place for id, place in place_of.items()} | place_of
+        places = np.array([place_of.get(id, place_of.get(loosely(id), -1)) for id in wanted])
         if (absent := places < 0).any():
             raise UserError(
                 f'{absent.sum():,} of the run\'s test rows, such as "{wanted[absent.argmax()]}", '
@@ -148,19 +151,22 @@ class _NewFiles:
     def _labelled_rows(self, role: str) -> tuple[Array, Table] | None:
         """Which of the rows a file has, and those rows of it, if it has the label."""
         settings, tables = self._model.settings, self._tables
-        table = (tables if role in tables else read_tables(settings, {role: self._sources[role]}))[
-            role
-        ]
+        if (table := tables.get(role)) is None:
+            table = read_tables(settings, {role: self._sources[role]})[role]
         if folded(settings.label) not in table.columns:
             return None
         if role in tables:
             return self.rows.known(role), self.rows.rows_of(role, table)
-        alone = {role: table}
-        whole = join.by_position(alone)
+        tables = {**tables, role: table}
         if settings.id:
-            whole = join.by_id(alone, {role: self._id_names(role)}, [role], None)
-        found = pd.Index(whole.ids).get_indexer(pd.Index(self.rows.ids))
-        return found >= 0, table.take(whole.places[role][found[found >= 0]])
+            names = {role: self._id_names(role) for role in tables}
+            leading = new_rows.leading_roles(self._model, list(self._tables))
+            similar = self._options.similar_ids or settings.similar_ids
+            whole = join.by_id(tables, names, leading, similar)
+        else:
+            whole = join.by_position(tables)
+        places = whole.places[role][pd.Index(whole.ids).get_indexer(pd.Index(self.rows.ids))]
+        return places >= 0, table.take(places[places >= 0])
 
 
 def predict(model: Predictor, files: Mapping[str, Path], options: Options, out: Path) -> list[str]:
@@ -230,7 +236,7 @@ def _about_threshold(model: Predictor, threshold: float | None, is_chosen: bool)
     name = model.classes[rare.code]
     if threshold:
         why = "" if is_chosen else ", its share of the training rows. --threshold sets another"
-        return [f'"{name}" is predicted from a probability of {threshold:.3g}{why}.']
+        return [f'"{name}" is predicted if its probability is at least {threshold:.3g}{why}.']
     seldom = (
         f'"{name}" has {rare.share:.0%} of the training rows, so it is seldom the likeliest class. '
         f"To predict it more often, give --threshold {rare.share:.2g}."
@@ -254,5 +260,5 @@ def _about_scores(
         for name, values in outputs.items()
     )
     some = "" if known.all() else f", on the {known.sum():,} rows whose label it knows"
-    caution = "" if test_rows else " Rows that the model was trained on flatter it."
+    caution = "" if test_rows else " These are too high if the files hold training rows."
     return [f"Against the labels in these files{some}: {listed}.{caution}"]

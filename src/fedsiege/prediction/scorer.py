@@ -28,7 +28,7 @@ class Scorer:
         self.uses = np.array([letter not in cell.absent for letter in PARTY_NAMES[: cell.parties]])
         """The parties that its answers depend on."""
         if isinstance(cell.defense.against_poisoning, Audit):
-            # Its verdicts also hold what it thought of the test rows, which binds no other rows.
+            # Its verdicts also judge the test rows, and that does not apply to new rows.
             name = "defense.inner.used" if cell.defense.protects_labels else "defense.used"
             self.uses &= store.read(stored.key)[1][name]
         elif verdicts := record.outcome.verdicts:

@@ -15,30 +15,31 @@ LEAST_PROBABILITY = 1e-12
 
 
 def features(train: Array, labels: Array, test: Array, party: Encoder) -> tuple[Array, Array]:
-    """One party's, with each column of many categories as its labels' means.
+    """One party's features, with each column of many categories target-encoded.
 
     A tree cannot split on an indicator of a few rows. Only this baseline encodes with labels.
     """
     from sklearn.preprocessing import TargetEncoder
 
     places = zip(party.columns, party.slices(), strict=True)
-    wide = [(column, own) for column, own in places if len(column.categories) > MANY_CATEGORIES]
+    wide = [(column, at) for column, at in places if len(column.categories) > MANY_CATEGORIES]
     if not wide:
         return train, test
     kept = np.ones(train.shape[1], bool)
-    for _, own in wide:
-        kept[own] = False
+    for _, at in wide:
+        kept[at] = False
     fitted, tested = (
-        np.column_stack([(rows[:, own] + column.mean).argmax(axis=1) for column, own in wide])
+        np.column_stack([(rows[:, at] + column.mean).argmax(axis=1) for column, at in wide])
         for rows in (train, test)
     )
     targets = [labels] if labels.dtype.kind == "f" else [labels == c for c in np.unique(labels)[1:]]
     folds, encoder = np.arange(len(train)) % FOLDS, TargetEncoder(target_type="continuous")
     trained, held = [train[:, kept]], [test[:, kept]]
-    for target in (own.astype(float) for own in targets):
+    for target in (values.astype(float) for values in targets):
         means = np.empty(fitted.shape)
-        for own in (folds == fold for fold in range(FOLDS)):  # so that no row sees its own label
-            means[own] = encoder.fit(fitted[~own], target[~own]).transform(fitted[own])
+        for fold in range(FOLDS):  # so that no row sees its own label
+            inside = folds == fold
+            means[inside] = encoder.fit(fitted[~inside], target[~inside]).transform(fitted[inside])
         trained.append(means)
         held.append(encoder.fit(fitted, target).transform(tested))
     return np.hstack(trained), np.hstack(held)
@@ -70,7 +71,7 @@ def boosted(train: Array, labels: Array, test: Array, classes: int) -> Array:
     return np.asarray(np.log(probabilities.clip(min=LEAST_PROBABILITY)))
 
 
-def blind(labels: Array, rows: int, classes: int) -> Array:
+def constant_baseline(labels: Array, rows: int, classes: int) -> Array:
     """The same from no feature at all: each class's share, or the mean."""
     if not classes:
         return np.full((rows, 1), labels.mean())

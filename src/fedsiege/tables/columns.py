@@ -30,7 +30,8 @@ def spelled(cell: object) -> str:
     if isinstance(cell, bytes):
         return cell.decode(errors="replace").strip()
     if isinstance(cell, Decimal):
-        return format(cell, "f").rstrip("0").rstrip(".") if cell % 1 else str(int(cell))
+        digits = format(cell, "f")
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         return str(int(cell))
     if isinstance(cell, datetime.datetime):
@@ -53,6 +54,9 @@ class Column:
         dtype = cells.dtype
         if isinstance(dtype, pd.CategoricalDtype | pd.ArrowDtype) and dtype.kind not in "biuf":
             cells = cells.astype(object)
+        if cells.dtype == object:  # a list or a record in a cell counts as its text
+            texts = [str(cell) if pd.api.types.is_list_like(cell) else cell for cell in cells]
+            cells = pd.Series(texts, cells.index, object)
         if cells.dtype.kind == "O":
             content = pd.api.types.infer_dtype(cells.dropna() if cells.hasnans else cells)
             if content in ("string", "empty"):

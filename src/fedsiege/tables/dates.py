@@ -13,13 +13,14 @@ from fedsiege.tables.columns import Column, Table
 from fedsiege.tables.numbers import NO_NUMBER
 
 ISO = "ISO8601"
+USUAL_FIRST_YEAR, _DAYS_A_CENTURY = 1969, 36_525
 _SHAPES = (
     r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}([ T].*)?",
-    r"(19|20)\d\d[-/](0\d|1[0-2])|(0?\d|1[0-2])/(19|20)\d\d",
+    r"(19|20)\d\d[-/](0\d|1[0-2])|(0?\d|1[0-2])[-./](19|20)\d\d",
     r"(19|20)\d\d(0\d|1[0-2])[0-3]\d",
     r"(\d{1,2}[-. ]+)?[A-Za-z]{3,9}[-. ]+(\d{1,2},? )?\d{2,4}( .*)?",
 )
-_MONTHS = ("%b-%Y", "%b %Y", "%B %Y", "%B-%Y", "%m/%Y", "%Y/%m")
+_MONTHS = ("%b-%Y", "%b %Y", "%B %Y", "%B-%Y", "%m/%Y", "%m.%Y", "%m-%Y", "%Y/%m")
 _DAYS = ("%d-%b-%y", "%d.%m.%y", "%d/%m/%y", "%m/%d/%y", "%d/%m/%Y", "%m/%d/%Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _UNGUESSED = (*_MONTHS, *(day + clock for day in _DAYS for clock in _CLOCKS))
@@ -53,12 +54,33 @@ def _written(column: Column) -> Array:
     return np.asarray(filled & column.moments(utc=True).isna())
 
 
-def days(table: Table, column: Column, format: str, utc: bool = False) -> Array:
-    """Each cell in days since 1970, by its own clock unless `utc` is set. A blank is NaN."""
+def first_year(column: Column, format: str) -> int:
+    """Where the hundred years begin in which a year of two digits lies.
+
+    Dates of birth reach back before pandas' 1969. They then begin in the column's widest gap.
+    """
+    if "%y" not in format:
+        return USUAL_FIRST_YEAR
+    parsed = _parsed(column.text[_written(column)], format, utc=False)
+    years = np.unique(pd.to_datetime(parsed[~np.isnan(parsed)], unit="D").year)
+    gaps = np.diff(years)
+    if not len(gaps) or gaps.max() <= years[0] + 100 - years[-1]:
+        return USUAL_FIRST_YEAR
+    return int(years[gaps.argmax()] + (gaps.max() + 1) // 2 - 100)
+
+
+def days(table: Table, column: Column, format: str, utc: bool, from_year: int) -> Array:
+    """Each cell in days since 1970, by its own clock unless `utc` is set. A blank is NaN.
+
+    A year of two digits lies in the hundred years that begin with `from_year`.
+    """
     values, written = _in_days(column.moments(utc)).copy(), _written(column)
     if written.any():
         text = column.text[written]
         parsed = _parsed(text, format, utc)
+        if "%y" in format:
+            too_late = parsed >= np.datetime64(f"{from_year + 100}-01-01").astype(int)
+            parsed = parsed - too_late * _DAYS_A_CENTURY
         if np.isnan(parsed).any() and text.str.match(r"\d{4}-\d\d-\d\d").all():
             parsed = _parsed(text, ISO, utc)  # which cannot be misread, whatever training had
         if np.isnan(parsed).any():
@@ -73,7 +95,7 @@ def days(table: Table, column: Column, format: str, utc: bool = False) -> Array:
 
 
 def formats(column: Column) -> list[str]:
-    """One format for each way of reading the column as dates. With two, the order is open."""
+    """The formats in which the column is dates. With two, day and month could be swapped."""
     if ((column.numbers < _EARLIEST_DIGITS) | (column.numbers > _LATEST_DIGITS)).any():
         return []
     written = _written(column)

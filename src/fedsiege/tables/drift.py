@@ -9,7 +9,7 @@ from scipy.special import xlogy
 
 from fedsiege.data.arrays import Array
 from fedsiege.tables.encoder import ColumnEncoder, Encoder
-from fedsiege.tables.entities import names_a_period
+from fedsiege.tables.entities import names_a_period, words_of
 from fedsiege.tables.readings import Values
 
 NOTABLE_GAP = 0.2
@@ -17,6 +17,8 @@ LARGE_GAP = 0.3
 """Between the shares of the new rows and of the training rows that have some kind of value."""
 FALSE_ALARMS = 5e-5
 """The chance of a gap in one range of values, over all columns. Many ranges are tried."""
+_NUMBERING = frozenset(["no", "nr", "number", "index", "id"])
+_AMOUNT_WORDS = frozenset(["per", "a", "each", "last", "this", "avg", "mean", "total"])
 _QUANTILES = (0, 0.01, *np.linspace(0.05, 0.95, 19), 0.99, 1)
 
 
@@ -29,6 +31,8 @@ class Change:
     share_in_training: float
     values: Array
     """The new ones."""
+    category: str = ""
+    """The one whose share has changed most."""
 
     @property
     def is_large(self) -> bool:
@@ -83,7 +87,8 @@ class DriftCheck:
         for column, place in zip(encoder.columns, encoder.slices(), strict=True):
             if column.reading.kind == "number":
                 features = training[:, place]
-                filled = features[:, -1] < 0 if column.marks_blanks else slice(None)
+                marks = features[:, -1]
+                filled = marks == marks.min() if column.marks_blanks else slice(None)
                 self._histograms[column.key] = _Histogram(features[filled, 0])
 
     def changes(self, values: Values) -> list[Change]:
@@ -103,7 +108,7 @@ class DriftCheck:
 
     def _in_values(self, column: ColumnEncoder, values: Array) -> Change | None:
         filled = values[~blanks(column, values)]
-        if not len(filled) or names_a_period(column.name):  # new rows come from a later period
+        if not len(filled) or _is_a_later_period(column, filled):
             return None
         if column.is_category:
             now, before = column.unscaled(values).mean(axis=0), np.array(column.mean)
@@ -111,7 +116,8 @@ class DriftCheck:
                 return None
             if now[-1] - before[-1] > NOTABLE_GAP:
                 return Change(column, "unknown categories", now[-1], before[-1], filled)
-            return Change(column, "categories", now[place], before[place], filled)
+            category = [*column.categories, "a rare category"][place]
+            return Change(column, "categories", now[place], before[place], filled, category)
         if not (histogram := self._histograms.get(column.key)):
             return None
         numbers, limits = column.features(filled)[:, 0], self._encoder.input_range
@@ -131,6 +137,16 @@ class DriftCheck:
         evidence -= rows * _entropy(now) + rows_before * _entropy(before)
         gaps = np.where(evidence > self._needed, abs(now - before), 0)
         return int(gaps.argmax()) if gaps.max() > NOTABLE_GAP else None
+
+
+def _is_a_later_period(column: ColumnEncoder, values: Array) -> bool:
+    """New rows rightly differ in a column such as "order_month". "pay_per_month" is an amount."""
+    words = words_of(column.name)
+    if _NUMBERING.intersection(words[-1:]):
+        words = words[:-1]
+    if not (words and names_a_period(words[-1])) or _AMOUNT_WORDS.intersection(words):
+        return False
+    return column.is_category or bool(np.median(values) < 30 * max(column.median, 1))
 
 
 def _entropy(shares: Array) -> Array:

@@ -50,9 +50,12 @@ class Entities:
     found: list[Grouped]
 
 
+def words_of(name: str) -> list[str]:
+    return folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).split()
+
+
 def names_a_period(name: str) -> bool:
-    words = folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
-    return bool(_PERIOD_WORDS.search(words))
+    return bool(_PERIOD_WORDS.search(" ".join(words_of(name))))
 
 
 def merged(first: Array, second: Array) -> Array:

@@ -60,12 +60,15 @@ class Grouping:
     def _filled(self, name: str, purpose: str) -> Column:
         """A column of the label's file that has no blank."""
         column = self._table.require(name, purpose, "It must be in the file with the label.")
-        if (blank := (categories(column.text) == "").to_numpy()).any():
+        self._refuse_blanks(column, (categories(column.text) == "").to_numpy(), purpose)
+        return column
+
+    def _refuse_blanks(self, column: Column, blank: Array, purpose: str) -> None:
+        if blank.any():
             raise UserError(
                 f"{self._table.place(column, self._table.lines[blank].min())}: {purpose} is blank "
                 f"({blank.sum():,} in all). Fill it in, or remove those rows."
             )
-        return column
 
     def _enough(self, groups: Array, given: Array) -> Array:
         needed, where = (
@@ -89,8 +92,10 @@ class Grouping:
         is_number = column.text.str.fullmatch(r"-?[\d.,]+").all() and not dates.formats(column)
         kind = declared.types.get(key, "number" if is_number else "date")
         types = {key: "date" if kind == "category" else kind}
-        inference = Inference(self._table.only([key]), Declared(types))
+        inference = Inference(self._table.only([key]), Declared(types, declared.missing))
         reading = inference.reading(key)
         assert isinstance(reading, Reading), "a column of a declared type is never left out"
         # Which row is later does not depend on its time zone.
-        return inference.reader.read(key, reading.model_copy(update={"utc": True}))
+        times = inference.reader.read(key, reading.model_copy(update={"utc": True}))
+        self._refuse_blanks(column, np.isnan(times), "the time")
+        return times

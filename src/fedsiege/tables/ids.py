@@ -40,8 +40,8 @@ def id_texts(table: Table, column: Column) -> list[str]:
         )
     if (row := _first_rounded(column, texts)) is not None:
         raise UserError(
-            f"{table.place(column, table.lines[row])}: a spreadsheet or a type for fractions has "
-            f"rounded the ID to {shown(texts[row])}. Export that column as text."
+            f"{table.place(column, table.lines[row])}: the ID was stored as a floating-point "
+            f"number, which has rounded it to {shown(texts[row])}. Export that column as text."
         )
     return texts
 
@@ -53,6 +53,8 @@ def _first_rounded(column: Column, texts: Sequence[str]) -> int | None:
         rounded = abs(column.numbers) > exact
     else:
         rounded = np.array(["E" in text and bool(_ROUNDED.fullmatch(text)) for text in texts])
+    if column.cells.dtype == object:  # as in a workbook
+        rounded |= [isinstance(cell, float) and abs(cell) > 2**53 for cell in column.cells]
     return int(rounded.argmax()) if rounded.any() else None
 
 

@@ -53,7 +53,7 @@ class Inference:
             return self._number_or_category(column, plain, is_declared=True)
         if declared_type:
             format = declared_type if "%" in declared_type else self._declared_format(column)
-            return plain.model_copy(update={"kind": "date", "format": format})
+            return _as_dates(column, plain, format)
         formats = dates.formats(column)
         if not self._declared.robust:
             if formats:
@@ -66,7 +66,7 @@ class Inference:
                 formats=formats,
             )
         elif formats:
-            return plain.model_copy(update={"kind": "date", "format": formats[0]})
+            return _as_dates(column, plain, formats[0])
         elif dates.holds_times_of_day(column):
             return plain.model_copy(update={"kind": "time"})
         return self._number_or_category(column, plain, is_declared=False)
@@ -155,6 +155,11 @@ class Inference:
             rows_with_words=int(is_listed(column, reading.missing).sum()),
         )
         self.notices.append(notice)
+
+
+def _as_dates(column: Column, plain: Reading, format: str) -> Reading:
+    first_year = dates.first_year(column, format)
+    return plain.model_copy(update={"kind": "date", "format": format, "first_year": first_year})
 
 
 def _distinct_filled(column: Column) -> "pd.Series[str]":

@@ -59,7 +59,7 @@ def by_id(
 ) -> Join:
     """Keeps the rows that every `leading` table has, or without one, those that any table has.
 
-    `names` has each table's ID columns. `similar` says what IDs are that differ only in spelling.
+    `names` has each table's ID columns. `similar` says whether IDs match that differ in spelling.
     """
     columns = {role: id_columns(table, names[role]) for role, table in tables.items()}
     parts = {role: [id_texts(tables[role], c) for c in columns[role]] for role in tables}

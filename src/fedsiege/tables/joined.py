@@ -78,14 +78,14 @@ class JoinedTables:
         return joined.take(np.lexsort(ranks))
 
     def require_rows(self, joined: join.Join) -> None:
-        fewest = min(joined.known(role).sum() for role in self.tables)
-        if fewest < MIN_ROWS:
+        smallest = min(self.tables, key=lambda role: joined.known(role).sum())
+        if (fewest := joined.known(smallest).sum()) < MIN_ROWS:
             sizes = ", ".join(
                 f"{table.source} has {len(table):,}" for table in self.tables.values()
             )
             raise UserError(
-                f"A file has only {fewest} of the labelled rows ({sizes}), and training needs "
-                f"{MIN_ROWS}. Use more rows."
+                f"{self.tables[smallest].source}: has only {fewest} of the labelled rows, and "
+                f"training needs {MIN_ROWS}. In all, {sizes}. Use more rows."
             )
 
     def declared(self, role: str) -> Declared:

@@ -103,7 +103,7 @@ class LabelColumn:
         return ReadLabels(labelled, Labels([], values[labelled]), reading, found)
 
     def as_classes(self, similar: Similar | None) -> ReadLabels:
-        """`similar` says what labels are that differ only in spelling."""
+        """`similar` says whether labels that differ only in spelling are one class."""
         if self.is_a_quantity():
             raise UserError(
                 f"{self._where}: looks like a quantity, with {self._categories.nunique():,} "

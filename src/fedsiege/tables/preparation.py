@@ -13,6 +13,7 @@ from fedsiege.errors import UserError
 from fedsiege.settings.limits import MAX_FEATURES, MAX_VALUES
 from fedsiege.settings.table_files import LABELS, Tables
 from fedsiege.tables import encoder, leaks, notices, splits
+from fedsiege.tables.categories import meaning
 from fedsiege.tables.entities import PartyRows
 from fedsiege.tables.facts import FileFacts, PartyFacts, RareClass, TableFacts
 from fedsiege.tables.grouping import Grouping
@@ -22,7 +23,7 @@ from fedsiege.tables.wording import describe
 
 RARE = 0.2
 """A class with a smaller share of the training rows would seldom be the likeliest."""
-ENTITY_BYTES = 12
+DIGEST_BYTES = 12
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Prepared:
     `test/ids`        a JSON list, as bytes
     `test/known`      whether each party has each row, [row, party]
     `test/groups`     each row's group, if rows are grouped
-    `train/entities`  a digest of each row's entity, [row, byte]
+    `train/digests`   of each row's entity and label, from which label noise is drawn, [row, byte]
     """
     classes: list[str]
     target: tuple[float, float] | None
@@ -149,10 +150,14 @@ class Preparation:
         return [*found, *self._grouping.notices]
 
     @cached_property
-    def _entity_digests(self) -> Array:
-        each = (hashlib.sha256(name.encode()).digest() for name in self._grouping.entity_names)
+    def _digests(self) -> Array:
+        """A label that is spelled anew, as "1.0" for "1", keeps its digest."""
+        meanings = [meaning(name.casefold()) for name in self.labels.classes]
+        labels = [meanings[code] if meanings else "" for code in self.labels.codes]
+        pairs = zip(self._grouping.entity_names, labels, strict=True)
+        each = (hashlib.sha256(json.dumps(pair).encode()).digest() for pair in pairs)
         digests = np.frombuffer(b"".join(each), np.uint8).reshape(len(self._everything), -1)
-        return digests[:, :ENTITY_BYTES]
+        return digests[:, :DIGEST_BYTES]
 
     def partition(self, seed: int = 0, whole: bool = False) -> Prepared:
         """With `whole`, all rows train, and the test rows are among them."""
@@ -166,7 +171,7 @@ class Preparation:
         ids = json.dumps([self._join.ids[row] for row in test]).encode()
         arrays = {
             "train/labels": labels[train],
-            "train/entities": self._entity_digests[train],
+            "train/digests": self._digests[train],
             "test/labels": labels[test],
             "test/ids": np.frombuffer(ids, np.uint8),
             "test/known": self.known()[test],

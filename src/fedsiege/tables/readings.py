@@ -33,6 +33,8 @@ class Reading(BaseModel):
     """The decimal mark that training's file had."""
     format: str = ""
     """Of a date that is written as text."""
+    first_year: int = dates.USUAL_FIRST_YEAR
+    """The earliest that a year of two digits can stand for."""
     utc: bool = False
     """Whether a moment with a time zone is read in UTC, and not by its own clock."""
     numbers_as_text: bool = False
@@ -92,7 +94,7 @@ class ValueReader:
             codes, distinct = pd.factorize(column.text)
             return categories(pd.Series(distinct, dtype="str")).to_numpy(object)[codes]
         if reading.kind == "date":
-            return dates.days(self.table, column, reading.format, reading.utc)
+            return dates.days(self.table, column, reading.format, reading.utc, reading.first_year)
         if reading.kind == "time":
             return dates.times_of_day(self.table, column)
         if column.is_numeric:

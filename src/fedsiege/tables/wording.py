@@ -5,7 +5,7 @@ from fedsiege.tables import notices
 from fedsiege.tables.encoder import ColumnEncoder
 
 LIST_OF_IDS = "whether it has a row"
-"""Stands for a column, where it is a party's list of IDs that gives the label away."""
+"""Stands for a column in verdict.json, if a party's list of IDs gives the label away."""
 WHY_LEFT_OUT = {
     "excluded": "is excluded",
     "empty": "is empty",
@@ -46,7 +46,7 @@ def why_left_out(notice: notices.LeftOut) -> str:
 
 
 def giveaway_name(notice: notices.Giveaway) -> str:
-    return LIST_OF_IDS if notice.column is None else f'"{notice.column}"'
+    return "its list of IDs" if notice.column is None else f'"{notice.column}"'
 
 
 def describe(notice: notices.Notice) -> str:
@@ -93,8 +93,8 @@ def _about_column(notice: notices.AboutColumn) -> str:
                 "Set features: robust, which keeps 500." if notice.plain else "Merge similar ones."
             )
             return (
-                f"has so many categories that {notice.rare_share:.0%} of its rows share one "
-                f"feature. {cure}"
+                f"has so many categories that {notice.rare_share:.0%} of its rows are merged "
+                f"into one. {cure}"
             )
         case notices.Unlabelled():
             return f"is missing in {counted(notice.rows, 'row')}. Rows with no label are left out."

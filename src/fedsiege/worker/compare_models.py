@@ -62,7 +62,7 @@ def carry_out(work: Assignment) -> None:
                 network = _network(work.store, node, absent, partition, arrays)
                 trees = boosting.boosted(train, labels, test, classes)
             else:
-                network = trees = boosting.blind(labels, len(tested), classes)
+                network = trees = boosting.constant_baseline(labels, len(tested), classes)
             found[f"network/{absent}"] = network.astype(np.float32)
             found[f"boosting/{absent}"] = trees.astype(np.float32)
         record.saved = time.time()

@@ -30,12 +30,11 @@ def label_shifts(cell: VerticalCell, classes: Sequence[str], arrays: Mapping[str
         )
     key, epsilon, labels = secret.secret(), cell.defense.epsilon, arrays["train/labels"]
     column = folded(cell.dataset.label) if isinstance(cell.dataset, Tables) else ""
-    questions = [json.dumps([column, name.casefold(), epsilon]).encode() for name in classes]
-    entities = arrays.get("train/entities", np.arange(len(labels), dtype="<u8"))
-    digests = b"".join(
-        hmac.digest(key, questions[label] + entity.tobytes(), "sha256")
-        for label, entity in zip(labels, entities, strict=True)
-    )
+    purpose = json.dumps([column, epsilon]).encode()
+    # Only tables have entities. In other data, a row's place stands for its entity.
+    places_and_labels = np.column_stack([np.arange(len(labels)), labels]).astype("<u8")
+    rows = arrays.get("train/digests", places_and_labels)
+    digests = b"".join(hmac.digest(key, purpose + row.tobytes(), "sha256") for row in rows)
     draws = np.frombuffer(digests, "<u8").reshape(len(labels), -1)
     others = len(classes) - 1
     is_kept = draws[:, 0] / 2.0**64 < 1 / (1 + others * math.exp(-epsilon))
