@@ -81,7 +81,9 @@ def test_detection_counts_the_runs_that_the_attack_harms(runs, board, defense):
 
 
 def test_the_findings_recommend_no_control(out, board):
-    assert list(board.worst) == sorted(board.worst, reverse=True)
+    deployable = board.worst.drop("oracle")
+    assert list(deployable) == sorted(deployable, reverse=True)
+    assert board.index[-1] == "oracle"
     summary = (out / "summary.md").read_text()
     assert "oracle holds best" not in summary
     assert "These raise it: audit" in summary or "audit holds best" in summary

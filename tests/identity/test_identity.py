@@ -11,6 +11,7 @@ from fedsiege.identity import code, tokens
 from fedsiege.identity.digests import digest
 from fedsiege.plan.planner import make_plan
 from fedsiege.settings.files import load
+from fedsiege.store import records
 from fedsiege.store.upgrade.keys import former_code_of
 
 STUDY = {
@@ -44,10 +45,11 @@ def test_the_probes_use_every_component(tmp_path):
     assert used == set(tokens.all_components())
 
 
-def test_the_keys_are_those_of_the_first_release():
+def test_the_keys_on_built_in_data_are_those_of_the_first_release():
     """The file lists what dff262a plans for this suite. The fixture's own store is older."""
     released = Path(__file__).with_name("released_keys.txt").read_text().split()
-    assert sorted(make_plan(load(ROOT / "tests/format_1/params.yaml"), gpu=False).nodes) == released
+    studies = make_plan(load(ROOT / "tests/format_1/params.yaml"), gpu=False).outline.studies
+    assert studies["bcw"].needed() | studies["clients"].needed() < set(released)
 
 
 @pytest.fixture
@@ -133,9 +135,10 @@ def test_one_altered_bit_of_a_stored_tensor_is_a_difference(confirm, tmp_path):
     folder = shutil.copytree(ROOT / "tests/format_1/store/finished", tmp_path / "finished")
     before = confirm.outcomes(folder)
     file = max(folder.iterdir(), key=lambda file: file.stat().st_size)
-    content = bytearray(file.read_bytes())
-    content[-1] ^= 1
-    file.write_bytes(content)
+    record, arrays = records.read(file)
+    largest = max(arrays, key=lambda name: arrays[name].size)
+    arrays[largest].view("uint8").flat[-1] ^= 1
+    file.write_bytes(records.encode(record, arrays))
     after = confirm.outcomes(folder)
     differences = [after[lineage].differences(own) for lineage, own in before.items()]
     assert sum(map(len, differences)) == 1

@@ -12,6 +12,7 @@ from fedsiege.identity.digests import digest
 from fedsiege.papers import cc_vfed
 from fedsiege.plan.planner import make_plan
 from fedsiege.settings.files import load
+from fedsiege.store.upgrade.keys import former_code_of
 
 STUDY = {
     "dataset": "bcw",
@@ -69,7 +70,7 @@ def test_a_change_of_code_reaches_only_what_uses_it(
     copy = shutil.copytree(code.PACKAGE, tmp_path / "copy")
     (copy / file).write_text((copy / file).read_text() + addition)
     monkeypatch.setattr(code, "PACKAGE", copy)
-    caches = (code._module, code.code_digest, tokens.code_of, tokens.former_code_of)
+    caches = (code._module, code.code_digest, tokens.code_of, former_code_of)
     try:
         for cache in caches:
             cache.cache_clear()
@@ -117,7 +118,7 @@ def test_planning_imports_nothing_heavy(tmp_path):
     shutil.copy(ROOT / "params.yaml", tmp_path)
     script = (
         "import sys, pathlib; from fedsiege.pipeline.workflow import Workflow;"
-        "Workflow(pathlib.Path('params.yaml'), {});"
+        "Workflow(pathlib.Path('params.yaml'), {}, False, 2);"
         "print(*{'torch', 'sklearn', 'pandas', 'mlflow', 'matplotlib'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b""

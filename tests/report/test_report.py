@@ -12,10 +12,12 @@ from builders import carry_out, plan_of
 from fedsiege.analysis.statistics import CellScores, Estimate, collapsed
 from fedsiege.papers import cc_vfed as published
 from fedsiege.papers.cc_vfed import BOTH, HISTORY, NEITHER, THRESHOLD, Experiment
-from fedsiege.report import charts, manifest
+from fedsiege.report import charts
 from fedsiege.report.cc_vfed import published_value
 from fedsiege.report.formats import csv_bytes, latex_text, markdown_text
 from fedsiege.report.results import build
+from fedsiege.store import manifest
+from fedsiege.store.outcomes import RunOutcome
 from fedsiege.store.store import Store
 
 
@@ -33,9 +35,12 @@ def test_few_seeds_are_shown_as_they_are():
 
 
 def test_collapse_is_near_or_below_the_commonest_class():
-    results = [{"accuracy": n / 143, "majority": 91 / 143, "classes": 2} for n in (20, 91, 93, 94)]
-    assert [collapsed(result, "accuracy") for result in results] == [1, 1, 1, 0]
-    assert [collapsed(results[0] | {"auc": auc}, "auc") for auc in (0.51, 0.6)] == [1, 0]
+    def outcome(**scores):
+        return RunOutcome.of({"majority": 91 / 143, "classes": 2, "diverged": False, **scores})
+
+    rights = (20, 91, 93, 94)
+    assert [collapsed(outcome(accuracy=n / 143), "accuracy") for n in rights] == [1, 1, 1, 0]
+    assert [collapsed(outcome(auc=auc), "auc") for auc in (0.51, 0.6)] == [1, 0]
 
 
 def test_a_rounded_published_value_at_the_edge_is_in_range():

@@ -94,6 +94,13 @@ def test_a_named_model_predicts_as_it_did(name):
     assert_has_all_of(f"predictions/{name}.csv", "now.csv")
 
 
+def test_a_model_that_drops_unmatched_rows_says_so_in_python():
+    frames = {name: pd.read_csv(f"{name}_new.csv") for name in ("bank", "shop")}
+    model = fedsiege.load_model("results/numbers", store="store")
+    with pytest.warns(UserWarning, match="bank: 10 of its rows are not scored"):
+        assert len(model.predict(frames | {"shop": frames["shop"][10:]})) == 50
+
+
 def test_its_recommended_model_is_now_the_default():
     frames = {name: pd.read_csv(f"{name}_new.csv") for name in ("bank", "shop", "telco")}
     model = fedsiege.load_model("assessed")

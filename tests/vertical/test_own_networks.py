@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 
+from assessing import encoders
 from builders import ROOT, carry_out, cells, plan_of, trained
 from fedsiege import UserError, load_model
 from fedsiege.numerics.adam import Adam
@@ -134,7 +135,7 @@ def test_a_module_beside_a_plug_in_is_imported_and_is_in_its_key(tmp_path, store
 
 
 def test_a_study_can_keep_the_files_order_of_columns(tmp_path):
-    names = [f"t{step}" for step in range(12)]
+    names = [f"t{n}" for n in reversed(range(12))]
     rows = np.random.default_rng(0).normal(size=(40, 13))
     rows[:, -1] = np.arange(40) % 2
     np.savetxt(
@@ -145,7 +146,6 @@ def test_a_study_can_keep_the_files_order_of_columns(tmp_path):
         header=",".join([*names, "y"]),
         comments="",
     )
-    for order, expected in (("file", names), ("name", sorted(names))):
-        own = {"files": {"a": tmp_path / "a.csv"}, "label": "y", "column_order": order}
-        found = Preparation.of(Tables.model_validate(own)).partition().encodings["a"]
-        assert [column.name for column in found] == expected
+    for order, expected in (("file", names), ("name", [f"t{n}" for n in range(12)])):
+        settings = {"files": {"a": tmp_path / "a.csv"}, "label": "y", "column_order": order}
+        assert list(encoders(Preparation.of(Tables.model_validate(settings)))) == expected

@@ -122,9 +122,13 @@ class TableModel:
             heading = self._heading(tables, id_names, rows).set_axis(first.index)
         else:
             rows = new_rows.joined(self._predictor, tables, id_names, similar_ids)
-            rows = rows.in_order_of(
-                [*new_rows.leading_roles(self._predictor, list(tables)), *tables]
-            )
+            leading = new_rows.leading_roles(self._predictor, list(tables))
+            rows = rows.in_order_of([*leading, *tables])
+            if leading and (lost := len(tables[leading[0]]) - len(rows.ids)):
+                text = (
+                    f"{leading[0]}: {lost:,} of its rows are not scored: another frame lacks them."
+                )
+                warnings.warn(text, stacklevel=3)
             heading = self._heading(tables, id_names, rows)
         return heading, new_rows.party_values(self._predictor, tables, roles, rows)
 

@@ -48,8 +48,8 @@ def test_it_names_the_attacker_says_since_when_and_keeps_its_accuracy():
         assert named(verdicts) == {"C"}
         assert accuracy > 0.92
     assert all(9 <= run[2].since_epoch < 9.5 for run in attacked[1][1])
-    assert all("changed in training" in run[2].evidence for run in attacked[1][1])
-    assert all("replay" in run[2].evidence for run in attacked[5][1])
+    assert all(run[2].evidence.finding == "changed_in_training" for run in attacked[1][1])
+    assert all(run[2].evidence.finding == "replay_differs" for run in attacked[5][1])
 
 
 def test_it_catches_an_attack_that_had_no_clean_epoch_to_differ_from():
