@@ -73,6 +73,7 @@ def test_the_verdict_file_has_each_condition_and_warning_of_the_page(out):
     page = " ".join(unescape(re.sub("<[^>]*>", "", (out / "report.html").read_text())).split())
     shop = verdict["partners"]["shop"]
     assert "defense" in [condition["kind"] for condition in shop["conditions"]]
+    assert any("Other attacks may do more harm" in text for text in verdict["warnings"])
     for text in (shop["reason"], *(c["text"] for c in shop["conditions"]), *verdict["warnings"]):
         assert text in page
 

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from fedsiege.analysis import verdicts
 from fedsiege.report import charts
 from fedsiege.report.charts import Chart
-from fedsiege.report.section import PaperPart, Section, Term
+from fedsiege.report.section import SIMULATED, PaperPart, Section, Term
 from fedsiege.settings.glossary import GLOSSARY
 
 FIGURE_BYTES = 2_000_000
@@ -82,6 +82,7 @@ def render(suite: str | None, papers: Sequence[PaperPart], sections: Mapping[str
     environment.filters["provenance"] = _provenance
     environment.filters["unbroken"] = lambda text: text.replace(" ± ", "\xa0±\xa0")
     return environment.get_template("page.html.jinja").render(
+        simulated=SIMULATED,
         title=_title(papers, sections),
         suite=suite,
         papers=papers,

@@ -11,6 +11,10 @@ Term = tuple[str, str]
 """A kind and a name in the settings' glossary, such as an attack."""
 
 UNFINISHED = "This study is unfinished. The same command finishes it."
+SIMULATED = (
+    "Every attack here was simulated. The scores show what a hostile participant could do, and are "
+    "no evidence that anyone did. Other attacks may do more harm."
+)
 SEEDS_ONLY = (
     "Intervals cover the chance in training, and not that in the choice of test rows. Rankings "
     "use those same rows, so a narrow lead may not carry over to new ones."

@@ -8,6 +8,7 @@ from fedsiege.analysis.statistics import Estimate
 from fedsiege.assessment.decision import Assessment, Partner
 from fedsiege.plan.graph import FORMAT
 from fedsiege.report import decision
+from fedsiege.report.section import SIMULATED
 from fedsiege.tables import wording
 
 NAME = "verdict.json"
@@ -40,6 +41,11 @@ def _partner(partner: Partner, found: Assessment) -> dict[str, Any]:
     }
 
 
+def _warnings(found: Assessment) -> list[str]:
+    texts = [*decision.warnings(found), *map(wording.describe, found.facts.notices)]
+    return [*texts, SIMULATED] if found.defense else texts
+
+
 def text(found: Assessment) -> str:
     network, boosting = found.network, found.boosting
     content = {
@@ -55,7 +61,7 @@ def text(found: Assessment) -> str:
         "mae": found.errors and dict(zip(("alone", "together"), found.errors, strict=True)),
         "defense": found.defense and found.defense.defense,
         "finished": found.finished,
-        "warnings": [*decision.warnings(found), *map(wording.describe, found.facts.notices)],
+        "warnings": _warnings(found),
         "partners": {partner.name: _partner(partner, found) for partner in found.partners},
     }
     return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
