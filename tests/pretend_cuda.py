@@ -220,6 +220,8 @@ def nothing(*_, **__):
 
 @contextmanager
 def pretend_cuda():
+    import torch._dynamo  # its first import fails on the stand-ins below
+
     real_autocast = torch.autocast
 
     def autocast(_device, *args, **kwargs):
