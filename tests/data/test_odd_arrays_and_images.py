@@ -37,15 +37,33 @@ def test_one_hot_labels_are_classes(tmp_path, store):
     assert scores(CASES / "one-hot-labels", store) == scores(plain, store)
 
 
+@pytest.mark.parametrize(
+    ("train", "test", "message"),
+    [
+        (["yes", "no", "Yes"], ["yes", "no"], "'Yes' and 'yes' look like one class"),
+        ([b"\xc3\xa9", b"no", b""], [b"\xc3\xa9", b"no"], "some labels are blank"),
+        ([0, 1, 2], [1, 2, 3], "0 to 2, and the test rows have others, 1 to 3"),
+    ],
+)
+def test_labels_in_two_codings_are_refused(tmp_path, store, train, test, message):
+    folder = shutil.copytree(CASES / "one-hot-labels", tmp_path / "case")
+    rows = {name: len(labels) for name, labels in np.load(folder / "labels.npz").items()}
+    train, test = np.resize(train, rows["train"]), np.resize(test, rows["test"])
+    np.savez(folder / "labels.npz", train=train, test=test)
+    with pytest.raises(UserError, match=message):
+        scores(folder, store)
+
+
 def test_a_damaged_archive_of_arrays_is_named(store):
     with pytest.raises(UserError, match=r"a\.npz: .*damaged"):
         scores(CASES / "damaged-npz", store)
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
-def test_a_transparent_ground_becomes_white(tmp_path, mode):
+@pytest.mark.parametrize("ink", ["black", "white"])
+def test_a_drawing_on_a_transparent_ground_stays_visible(tmp_path, mode, ink):
     drawing = Image.new("RGBA", (8, 8), (0, 0, 0, 0))
-    drawing.paste((0, 0, 0, 255), (0, 0, 8, 2))
+    drawing.paste(ink, (0, 0, 8, 2))
     for split in ("train", "test"):
         for row in range(8):
             folder = tmp_path / "drawings" / split / f"class{row % 2}"

@@ -123,6 +123,7 @@ def test_frames_get_the_commands_predictions_however_they_are_given(out):
         given,
         {name: own.set_index("id")[::-1] for name, own in given.items()},
         given | {"telco": dated},
+        given | {"shop": given["shop"].astype({"b1": "Sparse[float]"})},
         joined,
     ):
         found = model.predict(tables).astype({"id": str}).set_index("id").loc[expected.index]

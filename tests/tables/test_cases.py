@@ -15,7 +15,8 @@ import pytest
 
 from assessing import CASES, encoders, notices, prepared, readings, study_of
 from fedsiege.errors import UserError
-from fedsiege.tables import delimited, limits
+from fedsiege.tables import delimited, join, limits
+from fedsiege.tables.frames import from_frame
 
 
 def features(preparation, party=1):
@@ -136,7 +137,10 @@ def test_an_open_quote_is_refused_with_its_line(shop, line):
 
 def test_a_cell_may_hold_line_breaks(tmp_path):
     shop = table("label-blanks", "shop.csv")
-    addresses = saved(shop.assign(address="Flat 2,\n1 High Street"), tmp_path / "shop.csv")
+    addresses = saved(
+        shop.assign(address="12 Main St\nFlat 2, Leeds, West Yorkshire, UK, Europe"),
+        tmp_path / "shop.csv",
+    )
     assert prepared("label-blanks", addresses).known().all()
 
 
@@ -276,3 +280,50 @@ def test_a_long_id_is_exact_as_a_decimal_and_refused_once_a_workbook_has_rounded
     assert prepared("", saved(exact, tmp_path / "shop.parquet"), **files).known().all()
     with pytest.raises(UserError, match="which has rounded it"):
         prepared("", saved(exact.astype({"id": float}), tmp_path / "shop.xlsx"), **files)
+
+
+@pytest.mark.parametrize("name", ["bank.parquet", "bank.xlsx", "bank.parquet.gzip"])
+def test_a_typed_moment_matches_its_text_at_midnight_too(tmp_path, name):
+    bank, shop = table("label-spellings", "bank_clean.csv"), table("label-spellings", "shop.csv")
+    moments = pd.date_range("2024-01-01", periods=400, freq="6h")
+    typed = saved(bank.assign(id=moments), tmp_path / name.removesuffix(".gzip"))
+    written = saved(shop.assign(id=moments), tmp_path / "shop.csv")
+    assert prepared("", written, typed.rename(tmp_path / name)).known().all()
+
+
+def test_binary_ids_stay_apart(tmp_path):
+    ids = [(2**31 + 257 * row).to_bytes(4) for row in range(400)]
+    bank, shop = (
+        saved(table("label-spellings", f"{name}.csv").assign(id=ids), tmp_path / f"{name}.parquet")
+        for name in ("bank_clean", "shop")
+    )
+    assert prepared("", shop, bank).known().sum() == 800
+
+
+@pytest.mark.parametrize(
+    "index", [[0, 1, 2, 0, 1, 2], [(0, 1), (0, 2), (1, 1), (1, 2), (2, 1), (2, 2)]]
+)
+def test_frames_whose_unnamed_indexes_disagree_are_not_matched_by_position(index):
+    frame = pd.DataFrame({"a": 0.5}, pd.Index(index))
+    with pytest.raises(UserError, match="same IDs in different orders"):
+        join.by_position({"a": from_frame("a", frame), "b": from_frame("b", frame[::-1])})
+
+
+@pytest.mark.parametrize("codes", [[-9999, -9999, -9998, -9998], [-9_999_999]])
+def test_each_far_code_in_a_numeric_label_gets_a_notice(tmp_path, codes):
+    bank = pd.read_csv(CASES / "label-code/bank.csv").query("y != -200")
+    bank.iloc[: len(codes), -1] = codes
+    said = notices(prepared("label-code", bank=saved(bank, tmp_path / "b.csv"), task="regression"))
+    assert all(f'--missing "y={code}"' in said for code in codes)
+
+
+@pytest.mark.parametrize("word", ["#VALUE!", "None", "NaT"])
+def test_a_label_that_is_no_outcome_gets_a_notice(tmp_path, word):
+    files = with_column(tmp_path, "y", "bank", cells=["yes", "no", "no", word])
+    assert f'--missing "y={word}"' in notices(prepared("label-spellings", **files))
+
+
+def test_an_invisible_character_makes_no_class(tmp_path):
+    files = with_column(tmp_path, "y", "bank", cells=["yes", "no", "yes\u200b"])
+    with pytest.raises(UserError, match="spellings of one class"):
+        prepared("label-spellings", **files)

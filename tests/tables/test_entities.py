@@ -109,7 +109,52 @@ def test_the_entity_is_found_where_no_name_says_which_part_it_is(tmp_path):
         t.assign(id=t.pop("customer").astype(str) + t.pop("month").map("_{}".format))
         for t in (bank, shop)
     )
-    assert '"the start of id"' in notices(preparation(tmp_path, *one_column))
+    assert "taken as 120 entities" in notices(preparation(tmp_path, *one_column))
+
+
+def visits(random, customers, each):
+    """Rows of one customer are alike, but too far apart to be near copies."""
+    customer = np.arange(customers).repeat(each)
+    values = random.normal(size=(customers, 6))[customer]
+    values += 0.6 * random.normal(size=values.shape)
+    table = pd.DataFrame(values).add_prefix("x").assign(y=customer % 2)
+    return table, customer, np.tile(np.arange(each), customers)
+
+
+def groups_of(folder, table, **ids):
+    table = table.assign(**ids)
+    bank, shop = table.drop(columns=["x3", "x4", "x5"]), table[[*ids, "x3", "x4", "x5"]]
+    return preparation(folder, bank, shop, id=list(ids)).rows.groups
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["CUST-{:04}_2024-03-0{}", "{}.{}", "S{:03}V{}", "C{:04}20240{}", "{1}/{0}", "P{}_2024-{}"],
+)
+def test_the_entity_is_found_in_an_id_of_one_column(tmp_path, form):
+    table, customer, visit = visits(np.random.default_rng(0), 60, 4)
+    groups = groups_of(tmp_path, table, id=list(map(form.format, customer, visit + 1)))
+    assert np.bincount(groups).tolist() == [4] * 60
+
+
+def test_the_entity_is_found_in_an_id_of_several_columns(tmp_path):
+    table, customer, visit = visits(np.random.default_rng(1), 15, 20)
+    assert len(set(groups_of(tmp_path, table, subject=customer, trial=visit))) == 15
+    table, customer, visit = visits(np.random.default_rng(2), 100, 4)
+    four = {"site": customer % 4, "patient": customer // 4, "eye": visit % 2, "scan": visit // 2}
+    assert len(set(groups_of(tmp_path, table, **four))) == 100
+    assert len(set(groups_of(tmp_path, table, first_time_buyer=customer, month=visit))) == 100
+
+
+def test_a_guest_account_does_not_hide_the_other_customers(tmp_path):
+    table, customer, _ = visits(np.random.default_rng(3), 100, 4)
+    groups = groups_of(tmp_path, table, customer=customer.clip(min=24), day=np.arange(400))
+    assert (np.bincount(groups) == 4).sum() == 75
+
+
+def test_a_few_rows_that_are_copied_many_times_are_copies(tmp_path):
+    table = visits(np.random.default_rng(4), 20, 1)[0].loc[np.arange(20).repeat(30)]
+    assert len(set(groups_of(tmp_path, table, id=np.arange(600)))) == 20
 
 
 def test_under_time_an_entitys_earlier_rows_train_unless_it_is_the_group():

@@ -88,32 +88,56 @@ def _is_one_hot(labels: Array) -> bool:
     return bool(is_binary and labels.shape[1] > 1 and (labels.sum(axis=1) == 1).all())
 
 
+def _require_one_coding(path: Path, given: dict[str, Array], classes: list[str]) -> None:
+    spellings: dict[str, str] = {}
+    for name in classes:
+        bare = name.strip().rstrip(".")
+        if not bare:
+            raise UserError(f"{path}: some labels are blank. Remove those rows from every file.")
+        first = spellings.setdefault(bare.casefold() if bare[1:] else bare, name)
+        if first != name:
+            raise UserError(
+                f"{path}: the labels {first!r} and {name!r} look like one class. Spell them alike, "
+                "or save the classes as numbers if they differ."
+            )
+    train, test = (np.unique(given[name]) for name in ("train", "test"))
+    is_comparable = train.dtype.kind in "iuf" and len(train) == len(test)
+    if is_comparable and (train != test).all():  # as when one counts from 0, and the other from 1
+        raise UserError(
+            f"{path}: the training rows have the labels {train[0]} to {train[-1]}, and the test "
+            f"rows have others, {test[0]} to {test[-1]}. Code the classes alike in both."
+        )
+
+
 def _labels(path: Path, given: dict[str, Array], numeric: bool) -> tuple[dict[str, Array], Any]:
     if not numeric and all(map(_is_one_hot, given.values())):
         given = {name: labels.argmax(axis=1) for name, labels in given.items()}
-    if any(own.size != len(own) for own in given.values()):
+    if any(labels.size != len(labels) for labels in given.values()):
         raise UserError(
             f"{path}: has several values in a row, and they are not one-hot classes. Save one "
             "label for each row, such as the argmax of a row of probabilities."
         )
-    given = {name: own.ravel() for name, own in given.items()}
-    for name, own in given.items():
-        if numeric or own.dtype.kind == "f":
-            _numbers(path, name, own, np.float64)
-        if len(np.unique(own)) < 2:
+    given = {name: labels.ravel() for name, labels in given.items()}
+    for name, labels in given.items():
+        if numeric or labels.dtype.kind == "f":
+            _numbers(path, name, labels, np.float64)
+        if len(np.unique(labels)) < 2:
             raise UserError(f"{path}: the {name} rows need at least two different labels.")
     if numeric:
         training = given["train"].astype(float)  # a sum in 16 bits would overflow
         mean, scale = float(training.mean()), float(training.std())
-        scaled = {name: (own.astype(float) - mean) / scale for name, own in given.items()}
+        scaled = {name: (rows.astype(float) - mean) / scale for name, rows in given.items()}
         return scaled, {"classes": [], "target": {"mean": mean, "scale": scale}}
+    if given["train"].dtype.kind == "S":
+        given = {name: np.char.decode(labels, errors="replace") for name, labels in given.items()}
     classes = np.unique(np.concatenate(list(given.values())))
     if len(classes) > MAX_IMAGE_CLASSES or (classes.dtype.kind == "f" and (classes % 1).any()):
         raise UserError(
             f"{path}: has {len(classes):,} different labels, which look like a quantity. Set "
             f"dataset.task to regression, or use up to {MAX_IMAGE_CLASSES:,} classes."
         )
-    codes = {name: np.searchsorted(classes, own).astype(np.int64) for name, own in given.items()}
+    _require_one_coding(path, given, classes.astype(str).tolist())
+    codes = {name: np.searchsorted(classes, rows).astype(np.int64) for name, rows in given.items()}
     return codes, {"classes": classes.astype(str).tolist()}
 
 

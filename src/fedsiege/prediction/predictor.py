@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -193,7 +194,7 @@ class Predictor:
         rare = self.facts.rare_class
         if wanted is None:
             return rare.threshold if rare else None
-        if not (rare and 0 < wanted < 1):
+        if not (rare and isinstance(wanted, Real) and 0 < wanted < 1):
             raise UserError("threshold: needs two classes, and a number between 0 and 1.")
         return wanted
 

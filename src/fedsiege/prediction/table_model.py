@@ -92,7 +92,9 @@ class TableModel:
         self._predictor.main.model.load_state(file)
 
     def _names(self, given: str | Sequence[str], argument: str) -> list[str]:
-        names = [given] if isinstance(given, str) else list(given)
+        if not isinstance(given or (), Iterable):
+            raise UserError(f"{argument}: is a party's name, or a list of names.")
+        names = [given] if isinstance(given, str) else list(given or ())
         self._predictor.require_parties(names, argument)
         return names
 

@@ -273,7 +273,8 @@ class Tables(DataSource):
 def table_name(path: str | Path) -> str:
     """A file's name without its suffixes: "shop" for shop.csv and for shop.csv.gz."""
     file = Path(path)
-    return Path(file.stem).stem if file.suffix.lower() in COMPRESSED else file.stem
+    has_two = file.suffix.lower() in COMPRESSED or Path(file.stem).suffix.lower() in PARQUET
+    return Path(file.stem).stem if has_two else file.stem
 
 
 def folded(name: str) -> str:

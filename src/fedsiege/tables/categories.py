@@ -35,7 +35,8 @@ def meaning(category: str) -> str:
 
     Signs that can carry meaning stay, as in "A+", "-1" and ">50K".
     """
-    bare = without_accents(category).strip(" '\"").rstrip(".,;:! ")
+    visible = "".join(letter for letter in category if unicodedata.category(letter) != "Cf")
+    bare = without_accents(visible).strip(" '\"").rstrip(".,;:! ")
     if re.fullmatch(r"[-+]?(\d{1,15}(\.\d*)?|\.\d+)(e[-+]?\d+)?", bare):
         return repr(float(bare)).removesuffix(".0")
     date_alone = re.sub(r"[ t]00:00:00(\.0+)?$", "", bare)

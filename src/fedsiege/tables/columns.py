@@ -17,6 +17,8 @@ from fedsiege.data.arrays import Array
 from fedsiege.errors import UserError, suggest
 from fedsiege.settings.table_files import folded
 
+INDEX = 0
+"""The place of a DataFrame's index among its columns."""
 _ROW_NUMBERS_OF_PANDAS = r"unnamed: \d+|index level \d+"
 
 
@@ -28,7 +30,8 @@ def is_number(cell: object) -> bool:
 def spelled(cell: object) -> str:
     """One cell as text. A whole number is its digits, and a moment at midnight is its date."""
     if isinstance(cell, bytes):
-        return cell.decode(errors="replace").strip()
+        text = cell.decode(errors="surrogateescape")
+        return text.strip() if text.isprintable() else cell.hex()
     if isinstance(cell, Decimal):
         digits = format(cell, "f")
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
@@ -51,6 +54,8 @@ class Column:
     @classmethod
     def of(cls, name: str, cells: pd.Series) -> "Column":
         """Takes any dtype. Text is trimmed, and a duration becomes a number of seconds."""
+        if isinstance(cells.dtype, pd.SparseDtype):
+            cells = pd.Series(np.asarray(cells), cells.index)
         dtype = cells.dtype
         if isinstance(dtype, pd.CategoricalDtype | pd.ArrowDtype) and dtype.kind not in "biuf":
             cells = cells.astype(object)
@@ -160,7 +165,7 @@ class Table:
     lines: pd.Index
     """Each row's line in a file, or its place from 1 where there are no lines."""
     unnamed: dict[int, Column] = field(default_factory=dict)
-    """The columns with no name, by their place from 1. A DataFrame's index has the place 0."""
+    """The columns with no name, by their place from 1. A DataFrame's index can be one."""
     counts: Literal["line", "row"] = "line"
     decimal: str | None = None
     """The decimal mark of its text, if the settings give it."""

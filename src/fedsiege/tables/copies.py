@@ -23,6 +23,8 @@ SAMPLE = 1000
 FEWEST_COLUMNS = 3
 """Rows that are alike in fewer columns are often so by chance."""
 FEW_COPIES = 5
+FEWEST_ENTITIES = 10
+"""Fewer groups than this are the values of a category."""
 WIDEST_GAP = 4 / 3
 NEIGHBORS = 128
 """Half of these can be a row's near copies. The other half shows how near other rows come."""
@@ -67,7 +69,10 @@ def equal_rows(columns: list[Array], whole_rows: bool) -> Array | None:
     hashes, first, pattern_of, copies = np.unique(
         terms.sum(axis=1), return_index=True, return_inverse=True, return_counts=True
     )
-    if copies.max() == 1 or not look_like_entities(pattern_of, whole_rows):
+    could_be_entities = (
+        len(first) >= FEWEST_ENTITIES if whole_rows else look_like_entities(pattern_of)
+    )
+    if copies.max() == 1 or not could_be_entities:
         return None
     shares = [np.bincount(values)[values] / len(first) for values in codes[first].T]
     log_chance = np.log(len(first)) + np.log(shares).sum(axis=0)

@@ -96,8 +96,11 @@ def _rows(path: Path, encoded: bytes, separator: str) -> Iterator[Line]:
             if any(map(str.strip, cells)):
                 yield start, cells
             start = reader.line_num + 1
-    except csv.Error:  # a cell grew past the module's limit
-        raise _open_quote(path, start) from None
+    except csv.Error:
+        raise UserError(
+            f"{path}, line {start}: a cell has over {csv.field_size_limit():,} characters, the "
+            "limit. If a quote opens here and is not closed, remove it. Otherwise shorten the cell."
+        ) from None
 
 
 def _open_quote(path: Path, line: int) -> UserError:
@@ -115,14 +118,17 @@ def _swallows_rows(cells: Sequence[str], separator: str) -> bool:
     first, *further = (line.split(separator) for line in separator.join(cells).splitlines())
     further = [fields for fields in further if any(fields)]
     alike = [
-        len(fields) >= max(2, len(cells)) and _has_digit(fields[0]) == _has_digit(first[0])
+        len(fields) >= max(2, len(cells)) and _look(fields[0]) == _look(first[0])
         for fields in further
     ]
     return len(first) >= len(cells) and 2 * sum(alike) > len(further)
 
 
-def _has_digit(text: str) -> bool:
-    return any(map(str.isdigit, text))
+def _look(text: str) -> tuple[bool, ...]:
+    """What the cells of one column mostly have in common, as "1001" and "1002" do."""
+    if not any(map(str.isdigit, text)):
+        return ()
+    return any(map(str.isalpha, text)), " " in text.strip()
 
 
 def _under_header(

@@ -9,7 +9,7 @@ from scipy.special import xlogy
 
 from fedsiege.data.arrays import Array
 from fedsiege.tables.encoder import ColumnEncoder, Encoder
-from fedsiege.tables.entities import names_a_period, words_of
+from fedsiege.tables.id_parts import ends_in_a_period, words_of
 from fedsiege.tables.readings import Values
 
 NOTABLE_GAP = 0.2
@@ -17,7 +17,6 @@ LARGE_GAP = 0.3
 """Between the shares of the new rows and of the training rows that have some kind of value."""
 FALSE_ALARMS = 5e-5
 """The chance of a gap in one range of values, over all columns. Many ranges are tried."""
-_NUMBERING = frozenset(["no", "nr", "number", "index", "id"])
 _AMOUNT_WORDS = frozenset(["per", "a", "each", "last", "this", "avg", "mean", "total"])
 _QUANTILES = (0, 0.01, *np.linspace(0.05, 0.95, 19), 0.99, 1)
 
@@ -141,10 +140,7 @@ class DriftCheck:
 
 def _is_a_later_period(column: ColumnEncoder, values: Array) -> bool:
     """New rows rightly differ in a column such as "order_month". "pay_per_month" is an amount."""
-    words = words_of(column.name)
-    if _NUMBERING.intersection(words[-1:]):
-        words = words[:-1]
-    if not (words and names_a_period(words[-1])) or _AMOUNT_WORDS.intersection(words):
+    if not ends_in_a_period(column.name) or _AMOUNT_WORDS.intersection(words_of(column.name)):
         return False
     return column.is_category or bool(np.median(values) < 30 * max(column.median, 1))
 

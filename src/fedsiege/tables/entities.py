@@ -4,10 +4,8 @@ A model that meets an entity in training and again in the test can recall its la
 of pure noise then seems to help. No label is used here.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Literal
 
 import numpy as np
@@ -16,18 +14,13 @@ from scipy.special import fdtrc
 
 from fedsiege.data.arrays import Array
 from fedsiege.settings.limits import MIN_ROWS
-from fedsiege.settings.table_files import folded
-from fedsiege.tables import copies, dates
+from fedsiege.tables import copies, id_parts
 from fedsiege.tables.categories import FEW
 from fedsiege.tables.columns import Column
 from fedsiege.tables.notices import Grouped
 
 LARGEST_SHARE = 0.2
 """No entity has more of the rows than this. A search that says so has found something else."""
-_PERIOD_WORDS = re.compile(
-    r"\b(date|datum|day|week|month|monat|mois|quarter|qtr|year|jahr|yr|period|time|timestamp|hour"
-    r"|snapshot|wave|visit|round|step|seq|sequence|yyyymm(dd)?|ym|dt|ts|t)\b"
-)
 
 
 @dataclass(frozen=True)
@@ -50,14 +43,6 @@ class Entities:
     found: list[Grouped]
 
 
-def words_of(name: str) -> list[str]:
-    return folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).split()
-
-
-def names_a_period(name: str) -> bool:
-    return bool(_PERIOD_WORDS.search(" ".join(words_of(name))))
-
-
 def merged(first: Array, second: Array) -> Array:
     """The groups in which rows are together if either grouping has them together."""
     leaders = [np.unique(groups, return_index=True)[1][groups] for groups in (first, second)]
@@ -66,11 +51,11 @@ def merged(first: Array, second: Array) -> Array:
 
 
 def find(
-    ids: list[str], id_parts: Sequence[Column], time: str | None, parties: Mapping[str, PartyRows]
+    ids: list[str], id_columns: Sequence[Column], time: str | None, parties: Mapping[str, PartyRows]
 ) -> Entities:
-    """`id_parts` are the columns of the ID, and `time` names the column of a split by time."""
+    """`time` names the column of a split by time."""
     search = _Search(ids)
-    search.by_id(id_parts, time, list(parties.values()))
+    search.by_id(id_columns, time, list(parties.values()))
     views = {"": _side_by_side(list(parties.values()))}
     if len(parties) > 1:
         views |= parties
@@ -127,33 +112,35 @@ class _Search:
 
     def by_id(self, parts: Sequence[Column], time: str | None, parties: list[PartyRows]) -> None:
         """The entity is the ID without its period, or the part within which rows are alike."""
-        others = [part for part in parts if not _is_period(part, time)]
+        others = id_parts.without_periods(parts, time)
         if 0 < len(others) < len(parts):
-            self._add_id(", ".join(part.name for part in others), _joined(others))
-        pieces = _pieces(others[0]) if len(others) == 1 else others
-        candidates = [[piece] for piece in pieces] if len(pieces) > 1 else []
-        if len(others) == 3:
-            candidates += [list(pair) for pair in combinations(pieces, 2)]
-        keys = {", ".join(piece.name for piece in each): _joined(each) for each in candidates}
-        # The finest part that passes is the entity. A coarser one is more like its region.
+            self._add_id(*id_parts.joined(others))
+        keys, has_entities = id_parts.candidates(others), False
+        # The finest part that passes is the entity. A much coarser one is more like its region.
         for name in sorted(keys, key=lambda name: -keys[name].nunique()):
             groups = keys[name].factorize()[0]
-            alike = any(self._are_alike(groups, party) for party in parties)
-            if alike and self._add_id(name, keys[name]):
+            if has_entities and not copies.look_like_entities(groups):
                 return
+            if any(self._are_alike(groups, party) for party in parties):
+                has_entities |= self._add_id(name, keys[name])
 
     def _add_id(self, source: str, keys: "pd.Series[str]") -> bool:
-        added = self.add(keys.factorize()[0], np.arange(len(keys)), "id", source)
-        if added:
-            self.names = keys.tolist()
-        return added
+        """A key that very many rows share, such as a guest account, names no entity."""
+        groups = keys.factorize()[0]
+        rows = np.flatnonzero(np.bincount(groups)[groups] <= LARGEST_SHARE * len(groups))
+        if not (len(rows) and self.add(keys.iloc[rows].factorize()[0], rows, "id", source)):
+            return False
+        names = np.array(self.names, object)
+        names[rows] = keys.iloc[rows]
+        self.names = names.tolist()
+        return True
 
     def _are_alike(self, groups: Array, party: PartyRows) -> bool:
         """Whether a third of a party's features vary much less within groups than between them."""
         places = self._one_row_of_each_group(party)
         features, groups = party.features[places], groups[party.known][places]
         count = len(np.unique(groups))
-        if not FEW <= count < len(groups) - FEW:
+        if not copies.FEWEST_ENTITIES <= count < len(groups) - FEW:
             return False
         frame = pd.DataFrame(features[:, features.std(axis=0) > 0], dtype=float)
         within = ((frame - frame.groupby(groups).transform("mean")) ** 2).sum() / (
@@ -182,29 +169,3 @@ class _Search:
     def _one_row_of_each_group(self, view: PartyRows) -> Array:
         """Their places among the rows that the party has."""
         return np.sort(np.unique(self.groups[view.known], return_index=True)[1])
-
-
-def _is_period(part: Column, time: str | None) -> bool:
-    is_time = time is not None and folded(part.name) == folded(time)
-    return is_time or names_a_period(part.name) or bool(dates.formats(part))
-
-
-def _joined(parts: Sequence[Column]) -> "pd.Series[str]":
-    joined = parts[0].text
-    for part in parts[1:]:
-        joined = joined + " " + part.text
-    return joined
-
-
-def _pieces(id: Column) -> list[Column]:
-    """An ID such as "1001_2024-03" can be compound too. Its first or last piece may repeat."""
-    if not id.text.str.contains(r".[-_/|:# ].").all():
-        return [id]
-    return [
-        Column(f"the start of {id.name}", id.text.str.replace(r"[-_/|:# ].*", "", regex=True)),
-        Column(
-            f"all but the end of {id.name}",
-            id.text.str.replace(r"[-_/|:# ][^-_/|:# ]*$", "", regex=True),
-        ),
-        Column(f"the end of {id.name}", id.text.str.replace(r".*[-_/|:# ]", "", regex=True)),
-    ]

@@ -24,6 +24,8 @@ def read(file: TableFile, anchors: Sequence[str]) -> Table:
     limits.require_bytes(path, path.stat().st_size, "bytes")
     name, content = _unpacked(path)
     suffix = name.suffix.lower()
+    if Path(name.stem).suffix.lower() in PARQUET:  # as pandas names shop.parquet.gzip
+        suffix = PARQUET[0]
     if suffix in OTHER_FORMATS:
         raise UserError(f"{path}: {suffix} files are not read. Save it as CSV, xlsx or Parquet.")
     if suffix in PARQUET:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from fedsiege.errors import UserError
 from fedsiege.settings.table_files import folded
-from fedsiege.tables.columns import Column, Table
+from fedsiege.tables.columns import INDEX, Column, Table
 
 
 def from_frame(source: str, frame: pd.DataFrame) -> Table:
@@ -24,6 +24,6 @@ def from_frame(source: str, frame: pd.DataFrame) -> Table:
         if name is not None and folded(str(name)) not in taken:
             columns.append(column(name, frame.index.get_level_values(level)))
     table = replace(Table.of(source, columns, rows), counts="row")
-    if frame.index.names == [None]:
-        table.unnamed[0] = column("", frame.index)
+    if not any(frame.index.names):
+        table.unnamed[INDEX] = column("", frame.index.to_flat_index())
     return table

@@ -78,19 +78,21 @@ class Inference:
         return values
 
     def note_far_value(self, column: Column, values: Array, fewest_others: int = 4) -> None:
-        """A repeated extreme that lies further from the rest than three times their range."""
+        """Up to three extremes that lie further from the rest than three times their range.
+
+        A value that occurs only once must lie further than a hundred times that range.
+        """
         distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-        if len(distinct) <= fewest_others:
-            return
-        for end, others in ((0, distinct[1:]), (-1, distinct[:-1])):
-            if counts[end] > 1 and abs(others - distinct[end]).min() > 3 * np.ptp(others):
-                far = notices.FarValue(
-                    file=self._table.file_name,
-                    column=column.name,
-                    value=distinct[end],
-                    rows=counts[end],
-                )
-                self.notices.append(far)
+        for ordered, rows in ((distinct, counts), (distinct[::-1], counts[::-1])):
+            for extremes in range(min(MAX_WORDS, len(ordered) - fewest_others), 0, -1):
+                rest, factor = ordered[extremes:], 3 if rows[:extremes].min() > 1 else 100
+                if abs(ordered[extremes - 1] - rest[0]) > factor * np.ptp(rest):
+                    file = self._table.file_name
+                    self.notices += [
+                        notices.FarValue(file=file, column=column.name, value=value, rows=count)
+                        for value, count in zip(ordered[:extremes], rows, strict=False)
+                    ]
+                    break
 
     def _number_or_category(self, column: Column, plain: Reading, is_declared: bool) -> Reading:
         if column.is_numeric:

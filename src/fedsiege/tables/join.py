@@ -1,5 +1,6 @@
 """The one join: matches the rows of several tables by ID or by position, or refuses to."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
@@ -10,7 +11,7 @@ from fedsiege.data.arrays import Array
 from fedsiege.errors import UserError
 from fedsiege.settings.table_files import Similar, folded
 from fedsiege.tables.categories import FEW
-from fedsiege.tables.columns import Column, Table
+from fedsiege.tables.columns import INDEX, Column, Table
 from fedsiege.tables.ids import (
     GARBLED,
     JOINT,
@@ -23,6 +24,7 @@ from fedsiege.tables.ids import (
 
 SHARED_IDS = 0.9
 """Two columns of unique values that share this much of them hold the same IDs."""
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d)(:\d\d)?")
 
 
 @dataclass(frozen=True)
@@ -92,26 +94,33 @@ def _keys(
 ) -> dict[str, list[str]]:
     """The IDs as they are compared.
 
-    They are text, so "007" is not "7". But a cell that is stored as the number 7 cannot have
-    leading zeros, so it matches either, in a table that does not hold both.
+    They are text, so "007" is not "7". But a typed cell has no spelling. So the number 7 matches
+    either, in a table that does not hold both, and a date matches its midnight.
     """
-    is_typed = [
-        any(not column.is_text and not np.isnan(column.numbers).all() for column in each_table)
-        for each_table in zip(*columns.values(), strict=True)
-    ]
+    is_typed = [any(map(_is_typed, part)) for part in zip(*columns.values(), strict=True)]
     keys = {}
     for role, texts in parts.items():
         keys[role] = _joined(texts)
         if any(is_typed):
             each = zip(texts, is_typed, strict=True)
-            by_value = _joined([_without_zeros(part) if typed else part for part, typed in each])
+            by_value = _joined([[*map(_by_value, part)] if typed else part for part, typed in each])
             if len(set(by_value)) == len(by_value):
                 keys[role] = by_value
     return keys
 
 
-def _without_zeros(texts: list[str]) -> list[str]:
-    return [(text.lstrip("0") or "0") if text.isdecimal() else text for text in texts]
+def _is_typed(column: Column) -> bool:
+    if column.is_text:
+        return False
+    return bool(not np.isnan(column.numbers).all() or column.moments(utc=True).notna().any())
+
+
+def _by_value(text: str) -> str:
+    if text.isdecimal():
+        return text.lstrip("0") or "0"
+    if not (moment := _MOMENT.fullmatch(text)):
+        return text
+    return f"{moment[1]} {moment[2]}{moment[3] or ':00'}".removesuffix(" 00:00:00")
 
 
 def _refuse_lookalikes(
@@ -165,6 +174,8 @@ def _columns_with_the_same_ids(first: Table, second: Table) -> list[tuple[Column
     """Those with one name and the same values, and unique ones that share nearly all values."""
     shared = (key for key in first.columns if key in second.columns)
     pairs = [(first.columns[key], second.columns[key]) for key in shared]
+    if INDEX in first.unnamed and INDEX in second.unnamed:
+        pairs.append((first.unnamed[INDEX], second.unnamed[INDEX]))
     pairs = [
         (ours, theirs)
         for ours, theirs in pairs

@@ -1,5 +1,6 @@
 """Finds the label, and reads it as classes or as numbers."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -18,7 +19,8 @@ from fedsiege.tables.readings import Reading
 
 FEW_CODES = 5
 """Among up to this many numbers, a rare one is more likely a slip than a sign of a quantity."""
-_NO_OUTCOME = ("unknown", "missing", "pending", "tbd", "not known", "-", "--", "–", "—", ".")
+_NO_OUTCOME = re.compile(r"unknown|missing|pending|tbd|not known|none|nat|[-–—.]+|#.*[!?]")
+"""The last are a spreadsheet's errors, such as #VALUE!."""
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,7 @@ class LabelColumn:
         found: list[notices.Notice] = [
             notices.DoubtfulClass(file=file, column=column, name=name, rows=rows)
             for name, value, rows in zip(labels.classes, values, counts, strict=True)
-            if value in _NO_OUTCOME and len(values) > 2
+            if _NO_OUTCOME.fullmatch(value) and len(values) > 2
         ]
         numbers = pd.to_numeric(pd.Series(values), errors="coerce").to_numpy(float)
         if len(numbers) > 2 and np.isfinite(numbers).all():

@@ -84,8 +84,8 @@ def _about_column(notice: notices.AboutColumn) -> str:
             )
         case notices.FarValue():
             return (
-                f"is {notice.value:.15g} in {notice.rows:,} rows, far from all its other values. "
-                f'If that means "missing", say so '
+                f"is {notice.value:.15g} in {counted(notice.rows, 'row')}, far from its "
+                f'other values. If that means "missing", say so '
                 f'(--missing "{notice.column}={notice.value:.15g}").'
             )
         case notices.ManyCategories():

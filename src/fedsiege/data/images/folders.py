@@ -96,11 +96,17 @@ def _members(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
 
 
 def _on_white(image: Image.Image) -> Image.Image:
-    """As RGB. What lies under a transparent pixel is arbitrary, and mostly black."""
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image.convert("RGB")
+    """As RGB. What lies under a transparent pixel is arbitrary, and mostly black.
+
+    A drawing in white alone would vanish on white, so it is drawn in black.
+    """
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    white, image = Image.new("RGBA", image.size, "white"), image.convert("RGBA")
+    laid = Image.alpha_composite(white, image)
+    if laid.tobytes() == white.tobytes() and image.getchannel("A").getextrema()[0] != 255:
+        laid.paste("black", mask=image)
+    return laid.convert("RGB")
 
 
 class _Pictures:
