@@ -46,7 +46,7 @@ def run_study(
     store = store or os.environ.get("FEDSIEGE_STORE")
     plan, folder = local.plan_request(request, jobs=jobs), Path(store) if store else None
     with local.carried_out(plan, local.Options(Path(out), folder, jobs, track)) as results:
-        frames = {name: own.frames["results.csv"] for name, own in results.sections.items()}
+        frames = {name: section.frames["results.csv"] for name, section in results.sections.items()}
     joined = pd.concat(frames, names=["study"]).reset_index("study", drop=not request.suite)
     return joined.reset_index(drop=True)
 
@@ -148,7 +148,7 @@ def load_model(
     `code` names the file of a custom network or defense, which is the only code that is run.
     `state` names a file in which `save_state` has kept what a `late_labels` model learned in use.
     """
-    files = [Path(own) for own in ([code] if isinstance(code, str | os.PathLike) else code)]
+    files = [Path(file) for file in ([code] if isinstance(code, str | os.PathLike) else code)]
     folder, store = Path(results), Path(store) if store else None
     model: nn.Module | TableModel
     if key is None:

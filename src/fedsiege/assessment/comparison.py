@@ -28,7 +28,9 @@ class Comparison:
         names = [name.partition("/") for name in seeds[0]]
         self._absences = sorted(absent for kind, _, absent in names if kind == "network")
         letters = PARTY_NAMES[: len(parties)]
-        self._uses = np.array([[own not in absent for own in letters] for absent in self._absences])
+        self._uses = np.array(
+            [[letter not in absent for letter in letters] for absent in self._absences]
+        )
 
     def tested_labels(self) -> Array:
         """Of every row that is tested, once."""
@@ -64,7 +66,9 @@ class Comparison:
             scorers.append(scorer(name, self._answers(seed, learner, without), seed["labels"]))
             everyone = np.ones(len(seed["labels"]))
             weights.append(seed["known"][:, self._parties.index(among)] if among else everyone)
-        trials = [score(own.astype(float)) for score, own in zip(scorers, weights, strict=True)]
+        trials = [
+            score(counts.astype(float)) for score, counts in zip(scorers, weights, strict=True)
+        ]
         if not self._folds:
             groups = np.unique(self._seeds[0]["groups"], return_inverse=True)[1]
             random, count = np.random.default_rng(0), groups.max() + 1
@@ -74,7 +78,7 @@ class Comparison:
         return np.array(trials)
 
     def _estimate(self, trials: Array) -> Estimate | None:
-        seeds, resampled = (own[~np.isnan(own)] for own in np.split(trials, [len(self._seeds)]))
+        seeds, resampled = (part[~np.isnan(part)] for part in np.split(trials, [len(self._seeds)]))
         if self._folds:
             enough = len(seeds) >= max(LEAST_FOLDS, len(self._seeds) / 2)
             return Estimate.of(seeds, overlap=1 / (self._folds - 1)) if enough else None

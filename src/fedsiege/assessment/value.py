@@ -71,7 +71,7 @@ class Value:
     @property
     def is_negligible(self) -> bool:
         """Whether even a real gain is shown to be too small, also where the partner has rows."""
-        return all(own and own.high < self.min_gain for own in (self.gain, self.covered))
+        return all(gain and gain.high < self.min_gain for gain in (self.gain, self.covered))
 
     @property
     def advice(self) -> Advice:

@@ -46,9 +46,9 @@ def readings(flags: ReadingFlags, files: Mapping[str, Path]) -> dict[str, dict[s
     found: dict[str, dict[str, object]] = {role: {} for role in files}
     for key, values in flags.items():
         for value in values:
-            name, sign, own = value.partition("=")
-            if sign and own and (role := whose(name, files)):
-                found[role][key] = own
+            name, sign, setting = value.partition("=")
+            if sign and setting and (role := whose(name, files)):
+                found[role][key] = setting
             elif sign and name and key != "sheet":
                 hint = suggest(name, files)
                 raise UserError(f'--{key.replace("_", "-")}: there is no party "{name}". {hint}')
@@ -62,15 +62,15 @@ def ids(flags: Sequence[str], files: Mapping[str, Path]) -> tuple[list[str], dic
 
     Those are given as `NAME=COLUMN`, or where there are several flags also as `NAME.COLUMN`.
     """
-    shared, own = [], dict[str, list[str]]()
+    shared, by_role = [], dict[str, list[str]]()
     for flag in flags:
         parts = (flag.partition(sign) for sign in ("=." if flags[1:] else "="))
         named = ((whose(name, files), column) for name, _, column in parts if column)
         if found := next(((role, column) for role, column in named if role), None):
-            own.setdefault(found[0], []).append(found[1])
+            by_role.setdefault(found[0], []).append(found[1])
         elif "=" in flag and get_close_matches(name := flag.partition("=")[0], files):
             raise UserError(f'--id: there is no party "{name}". {suggest(name, files)}')
         else:
             shared.append(flag)
-    shared = shared or next(iter(own.values()), [])
-    return shared, {role: columns for role, columns in own.items() if columns != shared}
+    shared = shared or next(iter(by_role.values()), [])
+    return shared, {role: columns for role, columns in by_role.items() if columns != shared}

@@ -71,7 +71,7 @@ def refuse_inputs(inputs: Iterable[Path], results: Iterable[Path]) -> None:
 
 def refuse_inputs_in(folder: Path, outline: Outline, inputs: Iterable[Path]) -> None:
     refuse_inputs(
-        inputs, [own for name in result_names.patterns(outline) for own in folder.glob(name)]
+        inputs, [file for name in result_names.patterns(outline) for file in folder.glob(name)]
     )
 
 
