@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -99,6 +100,8 @@ def test_a_killed_fork_server_is_named(project):
     (server,) = (p for p in psutil.Process(process.pid).children() if p in worker.parents())
     server.kill()
     output, _ = process.communicate(timeout=60)
+    with suppress(psutil.NoSuchProcess):
+        worker.kill()  # it is held still, so it cannot end by itself
     assert process.returncode == 1
     assert SERVER_DIED in output
     assert "the same command finishes it" in output

@@ -30,7 +30,7 @@ def out(tmp_path_factory):
         telco.assign(
             plan=np.array(["Flat", "Prepaid", ""])[row % 3],
             since=pd.Timestamp("2021-03-01") + pd.to_timedelta(row * 5, "D"),
-            debt=(1e9 + 1.5 * row).mask(row % 4 == 0),
+            debt=(1e9 + 1.5 * (row % 23)).mask(row % 4 == 0),
         )[row % 10 > 0].to_csv(folder / f"{name}.csv", index=False)
     files = [folder / f"{name}.csv" for name in NAMES]
     assessed(folder, *files, changes={"defenses": ["none", "audit"]})

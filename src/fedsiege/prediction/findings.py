@@ -22,6 +22,10 @@ class UnlikeTraining(UserError):
         self.parties, self.can_go_without = list(parties), can_go_without
 
 
+def _number(value: float) -> str:
+    return f"{value:,.6g}" if abs(value) < 1e6 else f"{value:,.0f}"
+
+
 def _change_in_words(change: Change) -> str:
     now, before = f"{change.share:.0%}", f"{change.share_in_training:.0%}"
     if change.kind == "blanks":
@@ -31,11 +35,11 @@ def _change_in_words(change: Change) -> str:
     if change.kind == "categories":
         return f"is {change.category[:40]!r} in {now} of the rows, against {before} in training"
     if np.ptp(change.values) == 0:
-        return f"is {change.values[0]:,.6g} in every row, and it varied in training"
-    low, median, high = (f"{value:,.6g}" for value in np.quantile(change.values, [0, 0.5, 1]))
+        return f"is {_number(change.values[0])} in every row, and it varied in training"
+    low, median, high = map(_number, np.quantile(change.values, [0, 0.5, 1]))
     return (
         f"has other values than in training. They lie between {low} and {high} with a median of "
-        f"{median}, where training's median was {change.column.median:,.6g}"
+        f"{median}, where training's median was {_number(change.column.median)}"
     )
 
 

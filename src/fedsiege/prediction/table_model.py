@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -11,13 +12,15 @@ import pandas as pd
 from fedsiege.data.arrays import Array
 from fedsiege.errors import UserError
 from fedsiege.prediction import findings, new_rows
-from fedsiege.prediction.predictor import PartyValues, Predictor
+from fedsiege.prediction.predictor import Answers, PartyValues, Predictor
 from fedsiege.settings.table_files import SHARED, Similar, folded
 from fedsiege.tables.columns import Table
 from fedsiege.tables.frames import from_frame
 from fedsiege.tables.join import Join
 
 Frames = Mapping[str, pd.DataFrame] | pd.DataFrame
+_ONE_CALL_AT_A_TIME = threading.RLock()
+"""pandas swaps the process's handler of warnings as it works, which would lose another call's."""
 
 
 class TableModel:
@@ -53,21 +56,16 @@ class TableModel:
 
             >>> model.predict({"bank": bank, "shop": shop}, accept="shop")
         """
-        predictor, threshold = self._predictor, self._predictor.threshold(threshold)
-        heading, given = self._read(tables, self._names(without, "without"), similar_ids)
-        answers = predictor.answer(given)
-        try:
-            findings.refuse_broken(predictor, given, answers, self._names(accept, "accept"))
-        except findings.UnlikeTraining as error:
-            cures = [f"To use these rows anyway, give accept={error.parties!r}."]
-            if error.can_go_without:
-                cures.insert(0, f"To predict without them, give without={error.parties!r}.")
-            raise UserError(f"{error}\n{' '.join(cures)}") from None
-        for text in findings.warnings(predictor, given, answers):
-            warnings.warn(text, stacklevel=2)
-        heading = heading[answers.rows]
-        columns = predictor.columns(answers, threshold, self._class_values)
-        return pd.concat([heading, pd.DataFrame(columns, heading.index)], axis=1)
+        with _ONE_CALL_AT_A_TIME:
+            predictor, threshold = self._predictor, self._predictor.threshold(threshold)
+            heading, given = self._read(tables, self._names(without, "without"), similar_ids)
+            answers = predictor.answer(given)
+            _refuse_broken(predictor, given, answers, self._names(accept, "accept"))
+            for text in findings.warnings(predictor, given, answers):
+                warnings.warn(text, stacklevel=2)
+            heading = heading[answers.rows]
+            columns = predictor.columns(answers, threshold, self._class_values)
+            return pd.concat([heading, pd.DataFrame(columns, heading.index)], axis=1)
 
     def observe(self, tables: Frames, labels: Iterable[object]) -> None:
         """Gives a `late_labels` model the true classes of rows, as `predict` orders those rows.
@@ -75,13 +73,15 @@ class TableModel:
         Give the values that the parties sent at the time. It changes this object and no file, so
         call `save_state` to keep what it has learned.
         """
-        heading, given = self._read(tables, [], None)
-        table = from_frame("labels", pd.DataFrame({self._settings.label: list(labels)}))
-        codes = new_rows.labels_in(self._predictor, table).codes
-        if len(codes) != len(heading) or np.isnan(codes).any():
-            classes = ", ".join(self.classes)
-            raise UserError(f"Give each of the {len(heading):,} rows one of the classes {classes}.")
-        self._predictor.observe(given, codes.astype(int))
+        with _ONE_CALL_AT_A_TIME:
+            heading, given = self._read(tables, [], None)
+            table = from_frame("labels", pd.DataFrame({self._settings.label: list(labels)}))
+            codes = new_rows.labels_in(self._predictor, table).codes
+            if len(codes) != len(heading) or np.isnan(codes).any():
+                classes = ", ".join(self.classes)
+                rows = f"{len(heading):,} rows"
+                raise UserError(f"Give each of the {rows} one of the classes {classes}.")
+            self._predictor.observe(given, codes.astype(int))
 
     def save_state(self, file: str | os.PathLike[str]) -> None:
         """Writes what a `late_labels` model has learned from `observe` to a small file."""
@@ -172,6 +172,18 @@ class TableModel:
             ids = pd.concat(pieces)
             heading[name] = ids[~ids.index.duplicated()]
         return heading
+
+
+def _refuse_broken(
+    model: Predictor, given: Mapping[str, PartyValues], answers: Answers, accepted: Sequence[str]
+) -> None:
+    try:
+        findings.refuse_broken(model, given, answers, accepted)
+    except findings.UnlikeTraining as error:
+        cures = [f"To use these rows anyway, give accept={error.parties!r}."]
+        if error.can_go_without:
+            cures.insert(0, f"To predict without them, give without={error.parties!r}.")
+        raise UserError(f"{error}\n{' '.join(cures)}") from None
 
 
 def typed_classes(classes: Sequence[str]) -> Array:
