@@ -62,7 +62,9 @@ def compare(name, table, task, out):
     for key in runs.key:
         ids = store.read(store.record(key).parents["data"])[1]["test/ids"]
         theirs.append(boosted(table, [int(id) for id in json.loads(ids.tobytes())], score))
-    ours, theirs = (Estimate.of(own, overlap=1 / (len(runs) - 1)) for own in (runs[score], theirs))
+    ours, theirs = (
+        Estimate.of(each, overlap=1 / (len(runs) - 1)) for each in (runs[score], theirs)
+    )
     cells = [name, f"{len(table):,} x {table.shape[1] - 1}", score]
     cells += [f"{100 * ours.mean:.1f}", f"{100 * theirs.mean:.1f}", ours.less(theirs).percent("+")]
     print(f"| {' | '.join(cells)} |", flush=True)
