@@ -1,6 +1,6 @@
 """Reads columns as numbers, categories, dates or times. Training and prediction share this."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Literal
@@ -108,9 +108,6 @@ class ValueReader:
             raise written.ambiguity()
         either = [written.read(mark) for mark in written.marks]
         return min(either, key=lambda values: _distance(values, usual_size))
-
-    def read_all(self, readings: Mapping[str, Reading]) -> Values:
-        return {key: self.read(key, reading) for key, reading in readings.items()}
 
 
 def _distance(values: Array, size: float) -> float:
